@@ -1,0 +1,43 @@
+const js = require("@eslint/js");
+const { defineConfig } = require("eslint/config");
+const ts = require("typescript-eslint");
+
+const LAYERS = ["contract", "runtime", "azure", "triggers", "handlers", "infra", "tools", "tests"];
+
+/** Lets `folder` import only from itself and the layers in `allowed`. */
+function layer(folder, allowed, packages = []) {
+  const forbidden = LAYERS.filter((name) => !folder.includes(name) && !allowed.includes(name));
+  const patterns = [
+    { regex: `^(\\.\\./)+(functions/)?(${forbidden.join("|")})(/|$)`, message: "Imports go one way." },
+    { regex: "^@pulumi/azure-native$", message: "Import a subpath: it halves type-check time and memory." },
+    ...packages.map((regex) => ({ regex, message: `${folder} is plain logic.` })),
+  ];
+  return { files: [`${folder}/**/*.ts`], rules: { "no-restricted-imports": ["error", { patterns }] } };
+}
+
+module.exports = defineConfig(
+  { ignores: [".switchyard", "coverage"] },
+  js.configs.recommended,
+  { files: ["*.js"], languageOptions: { sourceType: "commonjs", globals: { __dirname: "readonly" } } },
+  { files: ["tests/**/*.ts"], extends: [ts.configs.recommended] },
+  {
+    files: ["{functions,infra,tools}/**/*.ts"],
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: __dirname } },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/no-confusing-void-expression": "off",
+      "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  layer("functions/contract", [], ["^@azure/", "^@pulumi/"]),
+  layer("functions/runtime", ["contract"], ["^@azure/", "^@pulumi/"]),
+  layer("functions/azure", ["contract", "runtime"]),
+  layer("functions/triggers", ["contract", "runtime", "azure"]),
+  layer("functions/handlers", []),
+  layer("infra", ["contract"]),
+  layer("infra/config", ["contract"], ["^@pulumi/"]),
+  layer("tools", ["contract", "runtime", "azure", "triggers", "handlers", "infra"]),
+);

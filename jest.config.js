@@ -1,0 +1,21 @@
+const shared = {
+  transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2023" } }] },
+  modulePathIgnorePatterns: ["/\\.switchyard/"],
+};
+
+module.exports = {
+  maxWorkers: 2,
+  testTimeout: 180_000,
+  projects: [
+    {
+      ...shared,
+      displayName: "unit",
+      testMatch: ["<rootDir>/tests/**/*.test.ts"],
+      testPathIgnorePatterns: ["/tests/engine/", "\\.local\\.test\\.ts$"],
+    },
+    // These start the local stack.
+    { ...shared, displayName: "local", testMatch: ["<rootDir>/tests/**/*.local.test.ts"] },
+    // These need the Pulumi CLI.
+    { ...shared, displayName: "engine", testMatch: ["<rootDir>/tests/engine/**/*.test.ts"] },
+  ],
+};
