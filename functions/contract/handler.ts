@@ -1,0 +1,55 @@
+import type { PropertyValue } from "./poison";
+
+export interface Properties extends Iterable<[string, PropertyValue]> {
+  /** Ignores case, as filters do. */
+  get(name: string): PropertyValue | undefined;
+}
+
+/** What a message and an event have in common. */
+export interface Item {
+  /** The idempotency key: the same on every redelivery and redrive. */
+  readonly id: string;
+  /** The body exactly as it was sent. */
+  readonly bytes: Buffer<ArrayBuffer>;
+  /** The body as UTF-8. Throws `PermanentError` if it is not. */
+  text(): string;
+  /** The body as JSON. Throws `PermanentError` if it is not. */
+  json(): unknown;
+  readonly properties: Properties;
+  /** When the broker first accepted it. */
+  readonly enqueuedAt: Date;
+  /** It comes back from the poison store, so later items may have been handled already. */
+  readonly redriven: boolean;
+}
+
+export interface Message extends Item {
+  readonly tier: string;
+}
+
+export interface StreamEvent extends Item {
+  readonly partitionId: string;
+  readonly partitionKey: string | undefined;
+  readonly sequenceNumber: number;
+}
+
+export interface HandlerContext {
+  /** Aborts at `timeout`. Pass it to every call: if a handler ignores it, its process is ended. */
+  readonly signal: AbortSignal;
+  /** Writes to Application Insights, under this invocation. */
+  readonly log: (...values: unknown[]) => void;
+  /** Counts from 1 to `attempts`. Outages, throttling and restarts spend none. */
+  readonly attempt: number;
+}
+
+/** Return to finish the item; throw to have it retried or set aside. */
+export type Handler<Input extends Item> = (item: Input, context: HandlerContext) => unknown;
+export type MessageHandler = Handler<Message>;
+export type EventHandler = Handler<StreamEvent>;
+
+/** Says whether the downstream is healthy. After a failure, false or a throw means an outage. */
+export type Probe = (context: Pick<HandlerContext, "signal" | "log">) => boolean | Promise<boolean>;
+
+export interface HandlerModule<Input extends Item> {
+  readonly default: Handler<Input>;
+  readonly probe?: Probe;
+}

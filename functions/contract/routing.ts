@@ -1,0 +1,29 @@
+export const TOPIC = "messages";
+export const HUB = "events";
+export const UNROUTED = "unrouted";
+
+/** The property that producers set. */
+export const PRIORITY = "Priority";
+
+/** Message properties that belong to Switchyard. Messages in flight carry them, so their names never change. */
+export const RESERVED = {
+  /** Names a tier and overrides every filter: nothing can be sent to a subscription directly. */
+  tier: "SwitchyardTier",
+  /** When, and with which sequence number, a message that was sent again first reached the topic. */
+  enqueuedAt: "SwitchyardEnqueuedAt",
+  sequenceNumber: "SwitchyardSequenceNumber",
+  redriven: "SwitchyardRedriven",
+} as const;
+
+export function isReserved(property: string): boolean {
+  return /^switchyard/i.test(property);
+}
+
+export function subscriptionOf(tier: string): string {
+  return `${tier}Priority`;
+}
+
+/** The spelling of `Priority` that the docs give for a tier: `High` for `high`. */
+export function priorityOf(tier: string): string {
+  return tier.charAt(0).toUpperCase() + tier.slice(1);
+}

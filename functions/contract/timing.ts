@@ -1,0 +1,50 @@
+import type { WorkerSettings } from "./settings";
+
+/** Every internal duration, in milliseconds. All follow from the stack file, so a quick stack is quick throughout. */
+export interface Timing {
+  /** A busy instance reads the breaker this often. */
+  readonly poll: number;
+  /** An instance reports a failure at most this long after it. */
+  readonly flush: number;
+  /** Long enough for a failure to reach the other instances and for their successes to come back. */
+  readonly roundTrip: number;
+  readonly firstBackoff: number;
+  readonly longestBackoff: number;
+  /** What a handler gets to wind up after its abort signal. */
+  readonly grace: number;
+  readonly probe: number;
+  /** How long an instance may be silent before another takes over the batch that it was holding. */
+  readonly lease: number;
+  /** After this an invocation starts nothing new and hands its work back to the host. */
+  readonly invocation: number;
+  /** The host's own limit and its lock renewal: past the end of any invocation. */
+  readonly functionTimeout: number;
+}
+
+export function timingOf({
+  attempts,
+  timeoutMs,
+  breaker,
+}: Pick<WorkerSettings, "attempts" | "timeoutMs" | "breaker">): Timing {
+  const poll = Math.min(5_000, breaker.stalledForMs / 4);
+  const flush = Math.min(1_000, poll / 2);
+  const roundTrip = poll + 3 * flush;
+  const longestBackoff = Math.min(30_000, breaker.stalledForMs / 4);
+  const grace = Math.min(5_000, timeoutMs);
+  const probe = Math.min(10_000, timeoutMs);
+  const round = timeoutMs + grace + probe + longestBackoff;
+  // Room for every attempt, and for proving that an apparent outage is one item's fault.
+  const invocation = Math.max(600_000, (attempts + 3) * round + 2 * breaker.stalledForMs);
+  return {
+    poll,
+    flush,
+    roundTrip,
+    firstBackoff: Math.min(200, longestBackoff / 4),
+    longestBackoff,
+    grace,
+    probe,
+    lease: round + roundTrip,
+    invocation,
+    functionTimeout: invocation + round + 120_000,
+  };
+}
