@@ -1,0 +1,93 @@
+import { TableClient } from "@azure/data-tables";
+import { ManagedIdentityCredential, type TokenCredential } from "@azure/identity";
+import { ServiceBusClient } from "@azure/service-bus";
+import { ContainerClient } from "@azure/storage-blob";
+import { REQUEST_TIMEOUT_MS } from "./requests";
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** Calls one address, signed in. */
+export type Endpoint = (init?: { method: "POST"; json: unknown }) => Promise<Response>;
+
+export const SCOPES = {
+  eventGrid: "https://eventgrid.azure.net/.default",
+  management: "https://management.azure.com/.default",
+} as const;
+
+// The runtime retries and holds by itself; the SDKs' defaults would hide an outage from it for a minute.
+const TRIES = 2;
+const RETRY_DELAY_MS = 200;
+
+/**
+ * Builds every client by Functions' own convention: a plain setting `X` is a connection string or a signed URL,
+ * and `X__…` means managed identity.
+ */
+export class Connections {
+  readonly #credentials = new Map<string, TokenCredential>();
+
+  constructor(
+    private readonly env: Environment,
+    private readonly credentialFor: (clientId: string) => TokenCredential = (clientId) =>
+      new ManagedIdentityCredential({ clientId }),
+  ) {}
+
+  table(name: string): TableClient {
+    const { address, credential } = this.#resolve(name, "endpoint");
+    const url = new URL(address);
+    const table = url.pathname.slice(url.pathname.lastIndexOf("/") + 1);
+    url.pathname = url.pathname.slice(0, -table.length - 1);
+    const options = {
+      allowInsecureConnection: url.protocol === "http:",
+      retryOptions: { maxRetries: TRIES - 1, retryDelayInMs: RETRY_DELAY_MS },
+    };
+    return credential
+      ? new TableClient(url.origin, table, credential, options)
+      : new TableClient(url.href, table, options);
+  }
+
+  container(name: string): ContainerClient {
+    const { address, credential } = this.#resolve(name, "endpoint");
+    return new ContainerClient(address, credential, {
+      retryOptions: { maxTries: TRIES, retryDelayInMs: RETRY_DELAY_MS },
+    });
+  }
+
+  serviceBus(name: string): ServiceBusClient {
+    const { address, credential } = this.#resolve(name, "fullyQualifiedNamespace");
+    return credential ? new ServiceBusClient(address, credential) : new ServiceBusClient(address);
+  }
+
+  endpoint(name: string, scope: string, apiVersion: string): Endpoint {
+    const { address, credential } = this.#resolve(name, "endpoint");
+    const url = new URL(address);
+    url.searchParams.set("api-version", apiVersion);
+    return async (init) => {
+      const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+      const token = await credential?.getToken(scope, { abortSignal: signal });
+      const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token.token}` }) };
+      const response = await fetch(url, {
+        signal,
+        headers,
+        ...(init && { method: init.method, body: JSON.stringify(init.json) }),
+      });
+      if (!response.ok) throw new Error(`${name} answered ${response.status}: ${await response.text()}`);
+      return response;
+    };
+  }
+
+  #resolve(name: string, part: string): { address: string; credential?: TokenCredential } {
+    const plain = this.env[name];
+    if (plain) return { address: plain };
+    const address = required(this.env, `${name}__${part}`);
+    const clientId = required(this.env, `${name}__clientId`);
+    const credential = this.#credentials.get(clientId) ?? this.credentialFor(clientId);
+    this.#credentials.set(clientId, credential);
+    return { address, credential };
+  }
+}
+
+export function required(env: Environment, name: string): string {
+  const value = env[name];
+  if (!value) throw new Error(`The app setting ${name} is missing. Run \`pulumi up\` to restore it.`);
+  return value;
+}

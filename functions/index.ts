@@ -1,0 +1,12 @@
+/** What a handler can import from "switchyard". */
+export type {
+  EventHandler,
+  HandlerContext,
+  Item,
+  Message,
+  MessageHandler,
+  Probe,
+  Properties,
+  StreamEvent,
+} from "./contract/handler";
+export { OutageError, PermanentError } from "./runtime/errors";

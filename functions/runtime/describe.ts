@@ -1,0 +1,39 @@
+import type { PoisonRecord } from "../contract/poison";
+
+const LONGEST_MESSAGE = 4_000;
+const LONGEST_LINE = 200;
+
+/** Handlers can throw anything. Only text is taken from it: an error object may hold a request with its secrets. */
+export function describeError(thrown: unknown): PoisonRecord["error"] {
+  const { name, stack } = fieldsOf(thrown);
+  const messages: string[] = [];
+  for (let link = thrown, depth = 0; depth < 5; depth++) {
+    const message = messageOf(link);
+    if (message && !messages.some((earlier) => earlier.includes(message))) messages.push(message);
+    link = fieldsOf(link).cause;
+  }
+  return {
+    name: typeof name === "string" ? name : "Error",
+    message: messages.join(": ").slice(0, LONGEST_MESSAGE) || "no message",
+    ...(typeof stack === "string" && { stack: stack.slice(0, LONGEST_MESSAGE) }),
+  };
+}
+
+/** One short line, for logs and notices. */
+export function summarise(thrown: unknown): string {
+  const { name, message } = describeError(thrown);
+  return `${name}: ${message}`
+    .replace(/[\s\p{Cc}]+/gu, " ")
+    .slice(0, LONGEST_LINE)
+    .toWellFormed();
+}
+
+export function fieldsOf(value: unknown): Readonly<Record<string, unknown>> {
+  return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : {};
+}
+
+function messageOf(link: unknown): string | undefined {
+  const { message, code } = fieldsOf(link);
+  const text = [link, message, code].find((each) => ["string", "number"].includes(typeof each) && each !== "");
+  return (text as string | number | undefined)?.toString();
+}

@@ -1,0 +1,53 @@
+import type { Clock } from "./ports";
+
+interface Waiter {
+  readonly slots: number;
+  readonly admit: () => void;
+}
+
+/** Limits how many handlers run at once in this process. First come, first served, so one that needs it alone gets it. */
+export class Gate {
+  #free: number;
+  readonly #waiting: Waiter[] = [];
+
+  constructor(
+    private readonly capacity: number,
+    private readonly clock: Clock,
+  ) {
+    this.#free = capacity;
+  }
+
+  /** Resolves to the function that leaves the gate, or to undefined if `deadline` comes first. */
+  enter(alone: boolean, deadline: number): Promise<(() => void) | undefined> {
+    const slots = alone ? this.capacity : 1;
+    const leave = (): void => {
+      this.#free += slots;
+      this.#admitNext();
+    };
+    if (this.#waiting.length === 0 && this.#free >= slots) {
+      this.#free -= slots;
+      return Promise.resolve(leave);
+    }
+    return new Promise((resolve) => {
+      const cancel = this.clock.after(deadline - this.clock.now(), () => {
+        this.#waiting.splice(this.#waiting.indexOf(waiter), 1);
+        this.#admitNext();
+        resolve(undefined);
+      });
+      const admit = (): void => {
+        cancel();
+        resolve(leave);
+      };
+      const waiter = { slots, admit };
+      this.#waiting.push(waiter);
+    });
+  }
+
+  #admitNext(): void {
+    for (let next = this.#waiting[0]; next && next.slots <= this.#free; next = this.#waiting[0]) {
+      this.#waiting.shift();
+      this.#free -= next.slots;
+      next.admit();
+    }
+  }
+}

@@ -1,0 +1,63 @@
+import { findProperty } from "../contract/filter/evaluate";
+import type { Item, Message, StreamEvent } from "../contract/handler";
+import { type Headers, itemKey, type PoisonRecord, type Position, type PropertyValue } from "../contract/poison";
+import { PermanentError } from "./errors";
+
+/** An item as the runtime holds it. Handlers get a view of it, so that they cannot change what is set aside. */
+export interface Delivery<At extends Position = Position> {
+  readonly id: string;
+  readonly position: At;
+  readonly enqueuedAt: Date;
+  readonly bytes: Buffer;
+  readonly properties: Readonly<Record<string, PropertyValue>>;
+  readonly headers: Headers;
+  readonly redriven: boolean;
+}
+
+export function keyOf({ position, enqueuedAt }: Delivery): string {
+  return itemKey(position, enqueuedAt);
+}
+
+export function deliveryOf(record: PoisonRecord): Delivery {
+  const { id, position, properties, headers } = record;
+  const [enqueuedAt, bytes] = [new Date(record.enqueuedAt), Buffer.from(record.body, "base64")];
+  return { id, position, enqueuedAt, bytes, properties, headers, redriven: true };
+}
+
+export function viewOf(delivery: Delivery): Message | StreamEvent {
+  const { id, position, properties, redriven } = delivery;
+  const item: Item = {
+    id,
+    redriven,
+    bytes: Buffer.from(delivery.bytes),
+    enqueuedAt: new Date(delivery.enqueuedAt),
+    text: () => decode(delivery.bytes),
+    json: () => parse(decode(delivery.bytes)),
+    properties: {
+      get: (name) => findProperty(properties, name),
+      [Symbol.iterator]: () => Object.entries(properties).values(),
+    },
+  };
+  if (position.kind === "message") return { ...item, tier: position.tier };
+  const { partitionId, partitionKey, sequenceNumber } = position;
+  return { ...item, partitionId, partitionKey: partitionKey ?? undefined, sequenceNumber };
+}
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+function decode(bytes: Buffer): string {
+  try {
+    return utf8.decode(bytes);
+  } catch {
+    throw new PermanentError("the body is not UTF-8 text");
+  }
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // Not the parser's own message: it quotes the body, and errors reach logs and mail.
+    throw new PermanentError(text === "" ? "the body is empty" : "the body is not valid JSON");
+  }
+}

@@ -1,0 +1,39 @@
+/** What the runtime needs from the world. `azure` supplies the real things. */
+import type { BreakerEvent } from "../contract/breaker";
+import type { PoisonRecord } from "../contract/poison";
+import type { Signal } from "../contract/signals";
+
+export interface Clock {
+  now(): number;
+  /** Returns a function that cancels the call. */
+  after(ms: number, call: () => void): () => void;
+}
+
+export function sleep(clock: Clock, ms: number): Promise<void> {
+  return new Promise((resolve) => clock.after(ms, resolve));
+}
+
+export type Columns = Readonly<Record<string, string | number>>;
+
+export interface Row {
+  readonly key: string;
+  readonly etag: string;
+  readonly columns: Columns;
+}
+
+/** One app's table. */
+export interface Table {
+  list(partition: string): Promise<Row[]>;
+  get(partition: string, key: string): Promise<Row | undefined>;
+  put(partition: string, key: string, columns: Columns): Promise<void>;
+  /** Writes only if the row still has `etag` (or is still absent). Returns the new ETag, or undefined. */
+  swap(partition: string, key: string, columns: Columns, etag: string | undefined): Promise<string | undefined>;
+  delete(partition: string, key: string): Promise<void>;
+}
+
+export interface PoisonSink {
+  put(record: PoisonRecord): Promise<void>;
+}
+
+export type Publish = (event: BreakerEvent) => Promise<void>;
+export type Emit = (signal: Signal) => void;

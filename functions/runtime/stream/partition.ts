@@ -1,0 +1,26 @@
+import type { ProcessorPorts } from "../processor";
+import { pack } from "../stored";
+
+/** One partition, as one consumer group reads it. */
+export interface StreamPartition {
+  readonly group: string;
+  readonly id: string;
+  /** The sequence number in the host's checkpoint, if there is one. */
+  readonly readCheckpoint: () => Promise<number | undefined>;
+}
+
+/** The hub starts a late reader at its `oldest` event, and says nothing of those that it dropped. */
+export async function reportExpired(
+  { group, id }: StreamPartition,
+  reached: readonly (number | undefined)[],
+  oldest: number,
+  { table, emit, clock }: ProcessorPorts,
+): Promise<void> {
+  const known = reached.filter((position) => position !== undefined);
+  const first = Math.max(...known) + 1;
+  // A new consumer has missed nothing.
+  if (known.length === 0 || first >= oldest) return;
+  const gap = { partitionId: id, first, count: oldest - first };
+  await table.put("expired", `${group}-${id}-${first}`, pack({ ...gap, noticedAt: clock.now() }));
+  emit({ signal: "expired", ...gap });
+}

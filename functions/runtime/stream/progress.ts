@@ -1,0 +1,217 @@
+import type { Timing } from "../../contract/timing";
+import { summarise } from "../describe";
+import { Held, type Place, type Standing, STRIKES } from "../place";
+import { sleep } from "../ports";
+import type { ProcessorPorts } from "../processor";
+import { pack, unpack } from "../stored";
+import { reportExpired, type StreamPartition } from "./partition";
+
+/** How far a partition got beyond its checkpoint. Positions are sequence numbers. */
+interface ProgressRow {
+  readonly owner: string;
+  /** 0 once the owner has left. */
+  readonly seenAt: number;
+  /** A batch that starts before this comes from a checkpoint that was moved back, and must run again. */
+  readonly from: number;
+  /** Every event up to here is handled or set aside. */
+  readonly done: number;
+  /** The owner keeps this row current until `done` gets here. */
+  readonly through: number;
+  /** The crash marker: set while handlers run, cleared before a wait. */
+  readonly running: boolean;
+  /** Events up to here run alone. */
+  readonly suspectThrough: number;
+  /** How often the event after `done` started alone and never finished. */
+  readonly strikes: number;
+}
+
+export interface Span {
+  readonly first: number;
+  readonly last: number;
+  readonly deadline: number;
+}
+
+/**
+ * One host listener's progress through one partition. A healthy batch that follows the one before stores nothing.
+ *
+ * The host goes on retrying a batch after it has lost the partition, and checkpoints it if we return. So a listener
+ * that finds the row taken neither runs the batch nor returns until the new owner has finished it.
+ */
+export class Progress implements Place {
+  readonly #owner: string;
+  #span: Span = { first: 0, last: -1, deadline: 0 };
+  #row: Omit<ProgressRow, "owner" | "seenAt"> = {
+    from: 0,
+    done: -1,
+    through: -1,
+    running: false,
+    suspectThrough: -1,
+    strikes: 0,
+  };
+  #etag: string | undefined;
+  #savedAt = 0;
+  #saving: Promise<unknown> = Promise.resolve();
+  #tracking = false;
+  #left = false;
+
+  constructor(
+    private readonly partition: StreamPartition,
+    private readonly ports: ProcessorPorts,
+    private readonly timing: Timing,
+  ) {
+    this.#owner = ports.newId();
+  }
+
+  get done(): number {
+    return this.#row.done;
+  }
+
+  get deadline(): number {
+    return this.#span.deadline;
+  }
+
+  /** The next batch of a partition that was already ours. */
+  proceed(span: Span): void {
+    this.#span = span;
+    this.#tracking = this.#row.through >= span.first;
+    this.#row = { ...this.#row, from: span.first, through: Math.max(this.#row.through, span.last) };
+  }
+
+  /** A partition that is new to this process. */
+  async claim(span: Span, workerDied: boolean): Promise<void> {
+    const [stored, checkpoint, overwritten] = await Promise.all([
+      this.#read(),
+      this.partition.readCheckpoint(),
+      this.#readOverwritten(span),
+    ]);
+    // First, because the claim erases how far the partition had got.
+    await reportExpired(this.partition, [stored?.done, checkpoint], span.first, this.ports);
+    const earlier = stored && stored.from <= span.first ? stored : undefined;
+    const done = Math.max(span.first - 1, earlier?.done ?? -1, overwritten);
+    const through = Math.max(span.last, earlier?.through ?? -1);
+    this.#span = span;
+    this.#row = {
+      from: span.first,
+      done,
+      through,
+      running: false,
+      suspectThrough: workerDied || earlier?.running ? through : (earlier?.suspectThrough ?? -1),
+      strikes: earlier?.done === done ? earlier.strikes : 0,
+    };
+    await this.#save({});
+  }
+
+  /** The host is retrying a batch that this listener held. */
+  async resume(span: Span): Promise<void> {
+    const { clock } = this.ports;
+    this.#span = span;
+    for (let stored = await this.#read(); stored && stored.owner !== this.#owner; stored = await this.#read()) {
+      if (stored.done > this.done) this.#row = { ...this.#row, done: stored.done, strikes: 0 };
+      if (this.done >= span.last) {
+        await this.#noteOverwritten(span);
+        // The row is not ours to write, now or in the next batch.
+        [this.#tracking, this.#etag] = [false, undefined];
+        return;
+      }
+      const busy = stored.through > this.done && clock.now() - stored.seenAt < this.timing.lease;
+      if (!busy) break;
+      if (clock.now() >= span.deadline) throw takenOver();
+      await sleep(clock, this.timing.poll);
+    }
+    await this.#save({});
+  }
+
+  settled(sequenceNumber: number): void {
+    this.#row = { ...this.#row, done: sequenceNumber, strikes: 0 };
+  }
+
+  /** The batch is over, finished or not. */
+  async end(): Promise<void> {
+    if (this.#tracking || this.done < this.#span.last) await this.#save({ running: false }).catch(this.#report);
+  }
+
+  /** The host is stopping us in good order: that is no crash, and the next owner need not wait for us. */
+  async interrupt(): Promise<void> {
+    const saved = this.#save({ running: false, strikes: 0 }, 0);
+    this.#left = true;
+    await saved.catch(this.#report);
+  }
+
+  standing(): Promise<Standing> {
+    return Promise.resolve(this.#row.strikes >= STRIKES ? "guilty" : this.#alone() ? "suspect" : "trusted");
+  }
+
+  async enter(): Promise<void> {
+    if (this.#left) throw takenOver();
+    if (this.#alone()) return this.#save({ running: true, strikes: this.#row.strikes + 1 });
+    const leaseHalfSpent = this.ports.clock.now() - this.#savedAt > this.timing.lease / 2;
+    if (this.#tracking && (!this.#row.running || leaseHalfSpent)) await this.#save({ running: true });
+  }
+
+  async leave(succeeded: boolean): Promise<void> {
+    if (!this.#alone()) return;
+    this.#row = { ...this.#row, done: this.done + Number(succeeded), running: false, strikes: 0 };
+    await this.#save({}).catch(this.#report);
+  }
+
+  async hold(): Promise<void> {
+    const { running, strikes } = this.#row;
+    const current =
+      this.#tracking && !running && strikes < STRIKES && this.ports.clock.now() - this.#savedAt < this.timing.poll;
+    if (current) return;
+    this.#row = { ...this.#row, running: false, strikes: Math.min(strikes, STRIKES - 1) };
+    await this.#save({}).catch((error: unknown) => {
+      if (error instanceof Held) throw error;
+      this.#report(error);
+    });
+  }
+
+  #alone(): boolean {
+    return this.done < this.#row.suspectThrough;
+  }
+
+  // When a former owner returns, the host puts its old checkpoint over the new owner's. This keeps the better one.
+  async #noteOverwritten({ last }: Span): Promise<void> {
+    const checkpoint = (await this.partition.readCheckpoint()) ?? -1;
+    if (checkpoint > last)
+      await this.ports.table.put(this.#rows, `${this.partition.id}-overwritten`, pack({ by: last, checkpoint }));
+  }
+
+  async #readOverwritten({ first }: Span): Promise<number> {
+    const row = await this.ports.table.get(this.#rows, `${this.partition.id}-overwritten`);
+    const note = row && (unpack(row) as { by: number; checkpoint: number });
+    return note?.by === first - 1 ? note.checkpoint : -1;
+  }
+
+  get #rows(): string {
+    return `progress-${this.partition.group}`;
+  }
+
+  async #read(): Promise<ProgressRow | undefined> {
+    const stored = await this.ports.table.get(this.#rows, this.partition.id);
+    this.#etag = stored?.etag;
+    return stored && (unpack(stored) as ProgressRow);
+  }
+
+  // One at a time, or two of our own writes would look like a takeover.
+  #save(change: Partial<ProgressRow>, seenAt = this.ports.clock.now()): Promise<void> {
+    if (this.#left) return Promise.reject(takenOver());
+    const saved = this.#saving.then(async () => {
+      const content: ProgressRow = { ...this.#row, ...change, owner: this.#owner, seenAt };
+      const etag = await this.ports.table.swap(this.#rows, this.partition.id, pack(content), this.#etag);
+      if (!etag) throw takenOver();
+      [this.#row, this.#etag, this.#savedAt, this.#tracking] = [{ ...this.#row, ...change }, etag, seenAt, true];
+    });
+    this.#saving = saved.catch(() => undefined);
+    return saved;
+  }
+
+  readonly #report = (error: unknown): void => {
+    if (!(error instanceof Held))
+      this.ports.emit({ signal: "unreachable", what: "state table", error: summarise(error) });
+  };
+}
+
+function takenOver(): Held {
+  return new Held("this partition is passing to another instance");
+}

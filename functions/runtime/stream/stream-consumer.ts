@@ -1,0 +1,79 @@
+import type { EventPosition } from "../../contract/poison";
+import type { Delivery } from "../item";
+import type { Log, Processor } from "../processor";
+import { Progress, type Span } from "./progress";
+
+export interface Batch {
+  readonly partitionId: string;
+  readonly events: readonly Delivery<EventPosition>[];
+  /** How often the host has retried it. */
+  readonly retryCount: number;
+}
+
+/** The sequence number in the host's checkpoint for a partition, if it has one. */
+export type ReadCheckpoint = (partitionId: string) => Promise<number | undefined>;
+
+/** Handles batches in order. The host checkpoints a batch when we return, so anything less than done must throw. */
+export class StreamConsumer {
+  readonly #active = new Set<Progress>();
+  // A listener is in one of these only between invocations: a process can have two for a partition that it lost and regained.
+  readonly #idle = new Map<string, Progress>();
+  readonly #held = new Map<string, Progress[]>();
+
+  constructor(
+    private readonly processor: Processor,
+    private readonly group: string,
+    private readonly readCheckpoint: ReadCheckpoint,
+  ) {}
+
+  async consume({ partitionId, events, retryCount }: Batch, log: Log): Promise<void> {
+    const [first, last] = [events[0]?.position.sequenceNumber, events.at(-1)?.position.sequenceNumber];
+    if (first === undefined || last === undefined) return;
+    const { ports, timing } = this.processor;
+    const span = { first, last, deadline: ports.clock.now() + timing.invocation };
+    const batchKey = `${partitionId}/${first}/${last}`;
+
+    const held = retryCount > 0 ? this.#held.get(batchKey)?.pop() : undefined;
+    if (this.#held.get(batchKey)?.length === 0) this.#held.delete(batchKey);
+    const progress = held ?? (await this.#begin(partitionId, span, retryCount));
+    this.#active.add(progress);
+    try {
+      await held?.resume(span);
+      try {
+        for (const event of events) {
+          if (event.position.sequenceNumber <= progress.done) continue;
+          await this.processor.settle(event, progress, log);
+          progress.settled(event.position.sequenceNumber);
+        }
+      } finally {
+        await progress.end();
+      }
+      this.#idle.set(partitionId, progress);
+    } catch (error) {
+      this.#held.set(batchKey, [...(this.#held.get(batchKey) ?? []), progress]);
+      throw error;
+    } finally {
+      this.#active.delete(progress);
+    }
+  }
+
+  /** Stores how far each batch got, so that an orderly stop repeats next to nothing. */
+  async interrupt(): Promise<void> {
+    await Promise.all([...this.#active].map((progress) => progress.interrupt()));
+  }
+
+  async #begin(partitionId: string, span: Span, retryCount: number): Promise<Progress> {
+    const { ports, timing } = this.processor;
+    const idle = this.#idle.get(partitionId);
+    this.#idle.delete(partitionId);
+    if (retryCount === 0 && idle?.done === span.first - 1) {
+      idle.proceed(span);
+      return idle;
+    }
+    const partition = { group: this.group, id: partitionId, readCheckpoint: () => this.readCheckpoint(partitionId) };
+    const progress = new Progress(partition, ports, timing);
+    // A retry of a batch that this process never held: the worker that had it died.
+    await progress.claim(span, retryCount > 0);
+    return progress;
+  }
+}

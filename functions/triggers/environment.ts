@@ -1,0 +1,23 @@
+import { Connections, required } from "../azure/connections";
+import { SETTINGS } from "../contract/settings";
+import { signalLine } from "../contract/signals";
+import type { Clock, Emit } from "../runtime/ports";
+
+export const connections = new Connections(process.env);
+
+export function readSettings(): unknown {
+  return JSON.parse(required(process.env, SETTINGS));
+}
+
+export const clock: Clock = {
+  now: Date.now,
+  after(ms, call) {
+    const timer = setTimeout(call, Math.max(0, ms));
+    return () => clearTimeout(timer);
+  },
+};
+
+/** The host forwards the console to Application Insights. A breaker's signals belong to no one invocation. */
+export function emitter(app: string): Emit {
+  return (signal) => console.warn(signalLine(app, signal));
+}

@@ -1,0 +1,33 @@
+import { app } from "@azure/functions";
+import { PoisonStore } from "../azure/poison-store";
+import { CONNECTIONS, MAIN_FUNCTION, type TierSettings } from "../contract/settings";
+import { MessageConsumer } from "../runtime/message-consumer";
+import type { UserCode } from "../runtime/processor";
+import { messageOf } from "./deliveries";
+import { connections, readSettings } from "./environment";
+import { keepWireMetadata, wireMetadata } from "./wire";
+import { BINARY, createProcessor } from "./worker";
+
+/** A tier's app. The host completes a message when this returns, and abandons it when this throws. */
+export function register(code: UserCode): void {
+  const settings = readSettings() as TierSettings;
+  const poison = new PoisonStore(connections.container(CONNECTIONS.poison));
+  const consumer = new MessageConsumer(createProcessor(code, settings, poison));
+
+  app.serviceBusTopic(MAIN_FUNCTION, {
+    connection: CONNECTIONS.serviceBus,
+    topicName: settings.topic,
+    subscriptionName: settings.subscription,
+    ...BINARY,
+    async handler(body, context) {
+      const metadata = wireMetadata(context);
+      await consumer.consume(
+        messageOf(body, metadata, settings.tier),
+        Number(metadata("DeliveryCount")),
+        context.log.bind(context),
+      );
+    },
+  });
+  app.hook.appTerminate(() => consumer.interrupt());
+  keepWireMetadata();
+}

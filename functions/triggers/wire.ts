@@ -1,0 +1,47 @@
+import type { InvocationContext } from "@azure/functions";
+import * as core from "@azure/functions-core";
+import { isInteger, parse } from "lossless-json";
+
+export type Metadata = (name: string) => unknown;
+
+const received = new WeakMap<object, core.WireMetadata>();
+
+/**
+ * `context.triggerMetadata` is lossy: it lower-cases the first letter of every property name and JSON-parses every
+ * string, so two long numeric message ids become one. This keeps what the host really sent.
+ * Call it after the functions are registered, which is when the library installs its programming model.
+ */
+export function keepWireMetadata(): void {
+  const library = core.getProgrammingModel();
+  const getInvocationModel = library.getInvocationModel.bind(library);
+  library.getInvocationModel = (invocation) => {
+    const model = getInvocationModel(invocation);
+    const getArguments = model.getArguments.bind(model);
+    model.getArguments = async () => {
+      const result = await getArguments();
+      received.set(result.context, invocation.request.triggerMetadata ?? {});
+      return result;
+    };
+    return model;
+  };
+}
+
+export function wireMetadata(context: InvocationContext): Metadata {
+  const metadata = received.get(context);
+  if (!metadata) throw new Error("The host's trigger metadata was not kept.");
+  return (name) => {
+    const data = metadata[name];
+    return typeof data?.json === "string" ? parse(data.json, null, exactNumber) : (data?.string ?? undefined);
+  };
+}
+
+// An integer past 2^53 keeps its digits, as text.
+function exactNumber(text: string): number | string {
+  return isInteger(text) && !Number.isSafeInteger(Number(text)) ? text : Number(text);
+}
+
+/** The host writes some UTC times with no zone, which JavaScript would read as local. */
+export function utc(time: unknown): Date {
+  const text = String(time);
+  return new Date(/(Z|[+-]\d\d:\d\d)$/.test(text) ? text : `${text}Z`);
+}

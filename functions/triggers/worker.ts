@@ -1,0 +1,41 @@
+import { randomUUID } from "node:crypto";
+import { ExponentialBackoff, halfJitterGenerator } from "cockatiel";
+import { publisher } from "../azure/event-grid";
+import type { PoisonStore } from "../azure/poison-store";
+import { AzureTable } from "../azure/table";
+import { CONNECTIONS, type WorkerSettings } from "../contract/settings";
+import { timingOf } from "../contract/timing";
+import { Processor, type UserCode } from "../runtime/processor";
+import { clock, connections, emitter } from "./environment";
+import { startWatchdog } from "./watchdog";
+
+// A busy machine can hold up a healthy process for a moment.
+const SHORTEST_FREEZE_MS = 2_000;
+
+/** The library's types lack this option. Without it the host decodes bodies as UTF-8 and damages them. */
+export const BINARY = { dataType: "binary" };
+
+/** Joins a user's handler to the runtime and to Azure. */
+export function createProcessor(code: UserCode, settings: WorkerSettings, poison: PoisonStore): Processor {
+  if (typeof code.default !== "function") throw new TypeError("The handler's default export is not a function.");
+  const timing = timingOf(settings);
+  // Once the rest of the app has loaded, which also blocks the event loop.
+  setImmediate(() => startWatchdog(Math.max(SHORTEST_FREEZE_MS, settings.timeoutMs + timing.grace)));
+  return new Processor(code, settings, {
+    clock,
+    poison,
+    table: new AzureTable(connections.table(CONNECTIONS.state)),
+    publish: publisher(connections),
+    emit: emitter(settings.app),
+    newId: randomUUID,
+    backoff: new ExponentialBackoff({
+      generator: halfJitterGenerator,
+      initialDelay: timing.firstBackoff,
+      maxDelay: timing.longestBackoff,
+    }),
+    endProcess(why) {
+      console.error(`Ending the process: ${why}.`);
+      process.exit(1);
+    },
+  });
+}

@@ -1,0 +1,58 @@
+import { Connections } from "../../../functions/azure/connections";
+import { publisher } from "../../../functions/azure/event-grid";
+
+function signedIn(name, part, address) {
+  const asked = [];
+  const env = { [`${name}__${part}`]: address, [`${name}__clientId`]: "client-1" };
+  const connections = new Connections(env, (clientId) => ({
+    async getToken(scopes) {
+      asked.push([clientId, ...[scopes].flat()]);
+      return { token: "token", expiresOnTimestamp: Date.now() + 3_600_000 };
+    },
+  }));
+  return { connections, asked };
+}
+
+afterEach(() => jest.restoreAllMocks());
+
+test("Event Grid is called with the identity's token", async () => {
+  const fetched = jest.spyOn(globalThis, "fetch").mockResolvedValue(new Response(""));
+  const { connections, asked } = signedIn("SwitchyardEventGrid", "endpoint", "https://topic.invalid/api/events");
+  await publisher(connections)({ id: "1" });
+  expect(asked).toEqual([["client-1", "https://eventgrid.azure.net/.default"]]);
+  expect(String(fetched.mock.calls[0][0])).toBe("https://topic.invalid/api/events?api-version=2018-01-01");
+  expect(fetched.mock.calls[0][1]).toMatchObject({
+    method: "POST",
+    body: '[{"id":"1"}]',
+    headers: { Authorization: "Bearer token" },
+  });
+});
+
+test("a table is called with the identity's token", async () => {
+  const { connections, asked } = signedIn("X", "endpoint", "https://account.table.invalid/state");
+  const table = connections.table("X");
+  // Stops the request after it is signed, before it is sent.
+  table.pipeline.addPolicy(
+    { name: "catch", sendRequest: (request) => Promise.reject(Object.assign(new Error("caught"), { sent: request })) },
+    { afterPhase: "Sign" },
+  );
+  const { sent } = await table.getEntity("p", "r").catch((error) => error);
+  expect([sent.url, sent.headers.get("authorization")]).toEqual([
+    "https://account.table.invalid/state(PartitionKey='p',RowKey='r')",
+    "Bearer token",
+  ]);
+  expect(asked).toEqual([["client-1", "https://storage.azure.com/.default"]]);
+});
+
+test("a container and a namespace are given the identity", async () => {
+  const { connections, asked } = signedIn("X", "endpoint", "https://account.blob.invalid/poison");
+  await connections.container("X").credential.getToken("scope");
+  expect(asked).toEqual([["client-1", "scope"]]);
+  expect(
+    signedIn("X", "fullyQualifiedNamespace", "bus.invalid").connections.serviceBus("X").fullyQualifiedNamespace,
+  ).toBe("bus.invalid");
+});
+
+test("a missing setting is named", () => {
+  expect(() => new Connections({ X__endpoint: "https://a.invalid/t" }).table("X")).toThrow("X__clientId is missing");
+});

@@ -1,0 +1,159 @@
+import { PermanentError } from "../../../functions";
+import { fail, refused, START, World } from "./world";
+
+/** Each message fails once and then succeeds, over four instances. */
+async function storm(world, count, overMs) {
+  const processes = [0, 1, 2, 3].map(() => world.process((_, { attempt }) => attempt === 1 && fail()));
+  for (let n = 0; n < count; n++) {
+    processes[n % 4].message(n);
+    await world.advance(Math.floor(overMs / count));
+  }
+  await world.advance(2_000);
+}
+
+async function openWorld(settings = {}) {
+  const world = new World(settings);
+  const process = world.process(() => fail(refused()));
+  process.message(0);
+  await world.advance(200_000, () => world.events.length > 0);
+  process.kill();
+  return world;
+}
+
+test.each([
+  [100, 25_000, undefined],
+  [101, 25_000, "open"],
+  [101, 29_900, "open"],
+  [300, 92_000, undefined],
+])("%i failures over %i ms, on four instances, leave it %s", async (count, overMs, state) => {
+  const world = new World();
+  await world.advance(17_000);
+  await storm(world, count, overMs);
+  expect(world.row?.state).toBe(state);
+});
+
+test("a very high threshold still fits in a table column", async () => {
+  const world = new World({ concurrency: 1000, breaker: { failures: 5_000 } });
+  const process = world.process((_, { attempt }) => attempt === 1 && fail());
+  for (let n = 0; n < 5_001; n++) await (process.message(n), n % 2 && world.advance(9));
+  await world.advance(2_000);
+  expect(world.row?.state).toBe("open");
+  expect(Math.max(...(await world.table.list("breaker")).map(({ columns }) => columns.json?.length ?? 0))).toBeLessThan(
+    32_000,
+  );
+});
+
+test("a stall opens it once, and says why and until when the hub keeps the events", async () => {
+  const world = await openWorld({ retentionMs: 3_600_000 });
+  expect(world.now - START).toBeGreaterThanOrEqual(120_000);
+  expect(world.row).toMatchObject({
+    state: "open",
+    reason: expect.stringContaining("none succeeded for 120 s"),
+    errors: "Error: connect ECONNREFUSED",
+    keptUntil: "2030-01-01T01:00:00.000Z",
+  });
+  expect(world.events).toHaveLength(1);
+});
+
+test("two bad items, hours apart on a quiet queue, are no stall", async () => {
+  const world = new World();
+  const process = world.process(() => fail());
+  for (const n of [1, 2]) await (process.message(n), world.advance(7_200_000));
+  expect([world.poisoned.length, world.row]).toEqual([2, undefined]);
+});
+
+test.each([0, 1, 3, 100])(
+  "an unrecognised outage sets at most nine items aside, on instances %i ms apart",
+  async (apartMs) => {
+    const world = new World({ attempts: 1, breaker: { failures: 1_000 } });
+    for (let n = 0; n < 30; n++) await (world.process(() => fail()).message(n), world.advance(apartMs));
+    await world.advance(20_000);
+    expect(world.poisoned.length).toBeLessThanOrEqual(9);
+    expect(world.row.reason).toContain("10 different items");
+  },
+);
+
+test("nine bad items in a row are only bad items", async () => {
+  const world = new World();
+  const process = world.process(() => fail());
+  for (let n = 0; n < 9; n++) await (process.message(n), world.advance(10_000));
+  expect([world.poisoned.length, world.row]).toEqual([9, undefined]);
+});
+
+test("an instance that starts while it is open passes nothing", async () => {
+  const world = await openWorld();
+  const handler = jest.fn();
+  world.process(handler).message(1);
+  await world.advance(300_000);
+  expect(handler).not.toHaveBeenCalled();
+});
+
+test("an instance that has never read the row passes nothing; one that has goes on", async () => {
+  const world = new World();
+  const [warm, cold] = [world.process(() => {}), world.process(() => {})];
+  await (warm.message(1), world.advance(10_000));
+  world.storageDown = true;
+  const jobs = [warm.message(2), cold.message(3)];
+  await world.advance(60_000);
+  expect(jobs.map(({ state }) => state)).toEqual(["done", "pending"]);
+});
+
+test("failed trials set nothing aside, keep the incident, and double the wait up to 30 minutes", async () => {
+  const world = await openWorld({ attempts: 1 });
+  const { incident, token } = world.row;
+  const minutes = [];
+  for (let trial = 0; trial < 6; trial++) {
+    await world.halfOpen();
+    const handler = jest.fn(() => fail());
+    const process = world.process(handler);
+    for (let n = 1; n <= 16; n++) process.message(n);
+    await world.advance(60_000);
+    process.kill();
+    expect(handler).toHaveBeenCalledTimes(3);
+    minutes.push((Date.parse(world.row.resumeAt) - Date.parse(world.row.changedAt)) / 60_000);
+  }
+  expect(minutes).toEqual([2, 4, 8, 16, 30, 30]);
+  expect([world.poisoned, world.row]).toMatchObject([[], { state: "open", incident, token }]);
+});
+
+test("in a trial a permanent error decides nothing, one bad item does not block, and a success closes", async () => {
+  const world = await openWorld();
+  await world.halfOpen();
+  const process = world.process(({ id }) =>
+    ({ m1: () => fail(new PermanentError("no")), m2: () => fail(refused()) })[id]?.(),
+  );
+  await (process.message(1), world.advance(60_000));
+  expect([world.poisoned.length, world.row.state]).toEqual([1, "half-open"]);
+  for (const n of [2, 3]) process.message(n);
+  await world.advance(5_000);
+  expect(world.row).toMatchObject({ state: "closed", token: "" });
+  expect(world.events.at(-1).data.state).toBe("closed");
+});
+
+test("closing clears the window", async () => {
+  const world = new World();
+  await storm(world, 101, 5_000);
+  await world.halfOpen();
+  await (world.process(() => {}).message(999), world.advance(1_000));
+  await storm(world, 5, 1_000);
+  expect(world.row.state).toBe("closed");
+});
+
+test("a person's restart that fails is a new incident, so that they hear of it", async () => {
+  const world = await openWorld({ breaker: { resumeAfterMs: "manual" } });
+  const before = world.row;
+  await world.halfOpen("person");
+  await (world.process(() => fail(refused())).message(0), world.advance(200_000));
+  expect(world.row).toMatchObject({ state: "open", resumeAt: "" });
+  expect([world.row.incident === before.incident, world.row.token === before.token]).toEqual([false, false]);
+});
+
+test("after trouble has passed, its reports are removed and nothing more is written", async () => {
+  const world = new World();
+  await storm(world, 8, 1_000);
+  const process = world.process(() => {});
+  for (let n = 0; n < 400; n++) await (process.message(100 + n), world.advance(1_000));
+  const { writes } = world.table;
+  for (let n = 0; n < 60; n++) await (process.message(500 + n), world.advance(1_000));
+  expect([world.table.rows.size, world.table.writes]).toEqual([0, writes]);
+});

@@ -1,0 +1,6 @@
+/** `npm run test:model -- [runs] [seed]`: the model test for longer, with a new seed each time. */
+import fc from "fast-check";
+import { guarantees } from "./model";
+
+const [numRuns = 20_000, seed = Date.now()] = process.argv.slice(2).map(Number);
+void fc.assert(guarantees, { numRuns, seed }).then(() => console.log(`${numRuns} runs passed with seed ${seed}.`));

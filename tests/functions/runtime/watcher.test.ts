@@ -1,0 +1,28 @@
+import { watch } from "../../../functions/runtime/watcher";
+import { MemoryTable, START } from "./world";
+
+const minutesAgo = (minutes) => new Date(START - minutes * 60_000).toISOString();
+const open = { state: "open", changedAt: minutesAgo(2), resumeAt: "", incident: "i" };
+
+test.each([
+  ["closed and running", undefined, true, [], undefined],
+  ["stopped by accident", undefined, false, [], "the app is stopped while not open"],
+  ["open, stopped and announced", open, false, ["i-opened-mail"], undefined],
+  ["open and running", open, true, [], "the app is running while open"],
+  ["only just opened", { ...open, changedAt: minutesAgo(0.5) }, true, [], undefined],
+  ["past its resume", { ...open, resumeAt: minutesAgo(1) }, false, [], "the resume is overdue"],
+  ["open and unannounced", open, false, [], "the mail notice was not sent"],
+  ["recovered and unannounced", { ...open, state: "closed" }, true, ["i-opened-mail"], "the mail notice was not sent"],
+  ["long unannounced", { ...open, changedAt: minutesAgo(16) }, false, [], undefined],
+])("%s", async (_name, row, running, notices, why) => {
+  const [table, publish, emit] = [new MemoryTable(), jest.fn(), jest.fn()];
+  if (row) await table.put("breaker", "state", row);
+  for (const key of notices) await table.put("notices", key, {});
+  await watch(
+    { app: "app", table, emit, isRunning: async () => running },
+    { everySeconds: 60, channels: ["mail"] },
+    { clock: { now: () => START }, publish },
+  );
+  expect(emit.mock.calls.find(([{ signal }]) => signal === "nudged")?.[0].why).toBe(why);
+  expect(publish).toHaveBeenCalledTimes(why ? 1 : 0);
+});

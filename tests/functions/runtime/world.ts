@@ -1,0 +1,180 @@
+/** The runtime's ports in memory, on a clock that tests move. */
+import { IterableBackoff } from "cockatiel";
+import { recordName } from "../../../functions/contract/poison";
+import { timingOf } from "../../../functions/contract/timing";
+import { MessageConsumer } from "../../../functions/runtime/message-consumer";
+import { Processor } from "../../../functions/runtime/processor";
+import { StreamConsumer } from "../../../functions/runtime/stream/stream-consumer";
+
+export const NEVER = new Promise(() => {});
+export const START = Date.UTC(2030, 0, 1);
+
+export class MemoryTable {
+  rows = new Map();
+  writes = 0;
+  reads = 0;
+
+  async list(partition) {
+    this.reads++;
+    return [...this.rows].filter(([key]) => key.startsWith(`${partition}/`)).map(([, row]) => row);
+  }
+  async get(partition, key) {
+    this.reads++;
+    return this.rows.get(`${partition}/${key}`);
+  }
+  async put(partition, key, columns) {
+    await this.swap(partition, key, columns, this.rows.get(`${partition}/${key}`)?.etag);
+  }
+  async swap(partition, key, columns, etag) {
+    if (this.rows.get(`${partition}/${key}`)?.etag !== etag) return undefined;
+    const row = { key, columns, etag: `etag-${++this.writes}` };
+    this.rows.set(`${partition}/${key}`, row);
+    return row.etag;
+  }
+  async delete(partition, key) {
+    this.writes++;
+    this.rows.delete(`${partition}/${key}`);
+  }
+}
+
+export class World {
+  now = START;
+  table = new MemoryTable();
+  poison = new Map();
+  checkpoints = new Map();
+  signals = [];
+  events = [];
+  storageDown = false;
+  #timers = [];
+  #ids = 0;
+
+  constructor(settings = {}) {
+    const breaker = {
+      failures: 100,
+      windowMs: 30_000,
+      stalledForMs: 120_000,
+      resumeAfterMs: 60_000,
+      ...settings.breaker,
+    };
+    this.settings = { app: "app", concurrency: 16, attempts: 3, timeoutMs: 60_000, ...settings, breaker };
+  }
+
+  after(ms, call) {
+    const timer = { at: this.now + Math.max(0, Math.ceil(ms)), call };
+    this.#timers.splice(this.#timers.findLastIndex(({ at }) => at <= timer.at) + 1, 0, timer);
+    return () => (this.#timers = this.#timers.filter((each) => each !== timer));
+  }
+
+  sleep(ms) {
+    return new Promise((resolve) => this.after(ms, resolve));
+  }
+
+  async advance(ms, until = () => false) {
+    const end = this.now + ms;
+    for (await new Promise(setImmediate); this.#timers[0]?.at <= end; await new Promise(setImmediate)) {
+      if (until()) return;
+      const { at, call } = this.#timers.shift();
+      this.now = at;
+      call();
+    }
+    this.now = end;
+  }
+
+  get row() {
+    return this.table.rows.get("breaker/state")?.columns;
+  }
+
+  get poisoned() {
+    return [...this.poison.values()];
+  }
+
+  /** What the workflows do. */
+  halfOpen(resumedBy = "timer") {
+    return this.table.put("breaker", "state", {
+      ...this.row,
+      state: "half-open",
+      resumedBy,
+      changedAt: new Date(this.now).toISOString(),
+    });
+  }
+
+  /** A worker process. Once killed, nothing that it started goes any further. */
+  process(handler, probe = undefined) {
+    const process = {
+      alive: true,
+      onDeath: [],
+      kill: () => process.alive && ((process.alive = false), process.onDeath.forEach((call) => call())),
+    };
+    const remote =
+      (operation) =>
+      async (...args) => {
+        await this.sleep(2);
+        if (!process.alive) return NEVER;
+        if (this.storageDown) throw new Error("storage is down");
+        const result = await operation(...args);
+        await this.sleep(2);
+        return process.alive ? result : NEVER;
+      };
+    const { firstBackoff, longestBackoff } = timingOf(this.settings);
+    const ports = {
+      clock: { now: () => this.now, after: (ms, call) => this.after(ms, () => process.alive && call()) },
+      table: Object.fromEntries(
+        ["list", "get", "put", "swap", "delete"].map((name) => [name, remote((...args) => this.table[name](...args))]),
+      ),
+      poison: { put: remote((record) => this.poison.set(recordName(record), record)) },
+      publish: async (event) => this.events.push(event),
+      emit: (signal) => this.signals.push(signal),
+      newId: () => `id-${++this.#ids}`,
+      backoff: new IterableBackoff(
+        Array.from({ length: 12 }, (_, n) => Math.min(longestBackoff, firstBackoff * 2 ** n)),
+      ),
+      endProcess: () => (process.kill(), NEVER),
+    };
+    const processor = new Processor(
+      { default: (item, context) => handler(item, context, process), probe },
+      this.settings,
+      ports,
+    );
+    const messages = new MessageConsumer(processor);
+    const stream = new StreamConsumer(
+      processor,
+      "group",
+      remote((partitionId) => this.checkpoints.get(partitionId)),
+    );
+    return Object.assign(process, {
+      message: (n, deliveryCount = 1) => outcome(messages.consume(message(n), deliveryCount, () => {})),
+      batch: (first, last, retryCount = 0, partitionId = "0") => {
+        const events = Array.from({ length: last - first + 1 }, (_, index) => event(partitionId, first + index));
+        return outcome(stream.consume({ partitionId, events, retryCount }, () => {}).then(() => "returned"));
+      },
+      interrupt: () => Promise.all([messages.interrupt(), stream.interrupt()]),
+    });
+  }
+}
+
+/** A promise that a test can look at without waiting. */
+function outcome(promise) {
+  const watched = { state: "pending" };
+  watched.settled = promise.then(
+    (value) => (watched.state = value),
+    (error) => (watched.state = `threw ${error.name}`),
+  );
+  return watched;
+}
+
+const common = { enqueuedAt: new Date(START), bytes: Buffer.from("{}"), properties: {}, headers: {}, redriven: false };
+
+export function message(n) {
+  return { ...common, id: `m${n}`, position: { kind: "message", tier: "high", sequenceNumber: String(n) } };
+}
+
+export function event(partitionId, sequenceNumber) {
+  return {
+    ...common,
+    id: `${partitionId}-${sequenceNumber}`,
+    position: { kind: "event", partitionId, partitionKey: null, sequenceNumber, offset: "0" },
+  };
+}
+
+export const refused = () => Object.assign(new Error("connect ECONNREFUSED"), { code: "ECONNREFUSED" });
+export const fail = (error = new Error("bug")) => Promise.reject(error);
