@@ -1,0 +1,105 @@
+import * as eventgrid from "@pulumi/azure-native/eventgrid";
+import * as logic from "@pulumi/azure-native/logic";
+import * as pulumi from "@pulumi/pulumi";
+import { BREAKER_EVENT, breakerSubject } from "../../functions/contract/breaker";
+import type { Foundation } from "../foundation/foundation";
+import { childName } from "../foundation/names";
+import type { Store } from "../foundation/storage";
+import type { FunctionApp } from "../hosting/function-app";
+import { type Actions, definition, type Parameters, TRIGGER } from "./workflows/language";
+import { webhookFormat } from "./workflows/notice-text";
+import { reconcileActions } from "./workflows/reconcile";
+import { pageActions, restartActions } from "./workflows/restart";
+
+export interface CircuitBreakerArgs {
+  readonly foundation: Foundation;
+  readonly app: FunctionApp;
+  /** Holds the app's breaker row. */
+  readonly table: Store;
+}
+
+/** The part of a breaker that lives outside its app: the workflows that stop it, send notices and start it again. */
+export class CircuitBreaker extends pulumi.ComponentResource {
+  constructor(name: string, { foundation, app, table }: CircuitBreakerArgs, opts?: pulumi.ComponentResourceOptions) {
+    super("switchyard:index:CircuitBreaker", name, {}, opts);
+    const { notify, mailFrom } = foundation.config;
+    const webhook = foundation.config.webhook && pulumi.secret(foundation.config.webhook as pulumi.Input<string>);
+    const identity = foundation.workflowIdentity;
+    const grantee = { ...identity, owner: this };
+    const grants = [
+      foundation.grants.grant(grantee, { role: foundation.switchRole, target: app }),
+      foundation.grants.grant(grantee, { role: "Storage Table Data Contributor", target: table }),
+    ];
+
+    /** Returns the workflow's URL, whose signature is a secret. */
+    const workflow = (
+      purpose: string,
+      method: "GET" | "POST",
+      own: Parameters,
+      actions: Actions,
+    ): pulumi.Output<string> => {
+      const parameters: Parameters = {
+        app: { type: "String", value: app.key },
+        stack: { type: "String", value: pulumi.getStack() },
+        ...own,
+      };
+      const resource = new logic.Workflow(
+        `${name}-${purpose}`,
+        {
+          ...foundation.placement,
+          workflowName: foundation.nameFor("workflow", `${purpose}-${name}`),
+          ...(method === "POST" && { identity: { type: "UserAssigned", userAssignedIdentities: [identity.id] } }),
+          definition: definition(method, parameters, actions),
+          parameters: Object.fromEntries(Object.entries(parameters).map(([key, { value }]) => [key, { value }])),
+        },
+        { parent: this, dependsOn: grants },
+      );
+      const address = {
+        resourceGroupName: foundation.resourceGroup.name,
+        workflowName: resource.name,
+        triggerName: TRIGGER,
+      };
+      return pulumi.secret(
+        logic.listWorkflowTriggerCallbackUrlOutput(address, { parent: this, dependsOn: [resource] }).value,
+      );
+    };
+
+    const wiring: Parameters = { table: { type: "String", value: table.url }, site: { type: "String", value: app.id } };
+    const restart = workflow("restart", "POST", wiring, restartActions(identity.id));
+    const page = workflow("page", "GET", { restart: { type: "SecureString", value: restart } }, pageActions());
+    const reconcile = workflow(
+      "breaker",
+      "POST",
+      {
+        ...wiring,
+        page: { type: "SecureString", value: page },
+        ...(mailFrom && {
+          mailFrom: { type: "String", value: mailFrom },
+          recipients: { type: "Array", value: [...new Set(notify)].map((address) => ({ emailAddress: { address } })) },
+        }),
+        ...(webhook && { webhook: { type: "SecureString", value: webhook } }),
+      },
+      reconcileActions(identity.id, {
+        mail: Boolean(mailFrom),
+        webhook: webhook ? pulumi.unsecret(webhook.apply(webhookFormat)) : undefined,
+      }),
+    );
+
+    new eventgrid.TopicEventSubscription(
+      name,
+      {
+        resourceGroupName: foundation.resourceGroup.name,
+        topicName: foundation.breakerEvents.name,
+        eventSubscriptionName: childName("breaker", name),
+        // A workflow answers this schema's handshake by itself, and refuses that of CloudEvents.
+        eventDeliverySchema: "EventGridSchema",
+        destination: { endpointType: "WebHook", endpointUrl: reconcile, maxEventsPerBatch: 1 },
+        filter: { includedEventTypes: [BREAKER_EVENT], subjectBeginsWith: breakerSubject(app.key) },
+        // No dead-lettering: an event is only a nudge, and the watcher sends another.
+        retryPolicy: { eventTimeToLiveInMinutes: 10, maxDeliveryAttempts: 5 },
+      },
+      { parent: this },
+    );
+    this.registerOutputs({});
+  }
+}

@@ -1,0 +1,72 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { CONNECTIONS, type WorkerSettings } from "../../functions/contract/settings";
+import type { AppConfig } from "../config/app";
+import type { Foundation } from "../foundation/foundation";
+import { childName, tableName } from "../foundation/names";
+import type { Store } from "../foundation/storage";
+import { type Connection, FunctionApp, type FunctionAppArgs } from "../hosting/function-app";
+import { CircuitBreaker } from "./circuit-breaker";
+
+/** An app that runs a user's handler, with its breaker and its poison store. */
+export interface GuardedApp {
+  readonly app: FunctionApp;
+  readonly table: Store;
+  readonly poison: Store;
+  readonly stalledForMs: number;
+}
+
+export function workerSettings(app: string, { concurrency, attempts, timeout, breaker }: AppConfig): WorkerSettings {
+  const { failures, window: windowMs, stalledFor: stalledForMs, resumeAfter: resumeAfterMs } = breaker;
+  return {
+    app,
+    concurrency,
+    attempts,
+    timeoutMs: timeout,
+    breaker: { failures, windowMs, stalledForMs, resumeAfterMs },
+  };
+}
+
+export function breakerEventsConnection({ breakerEvents }: Foundation): Connection {
+  return {
+    address: { endpoint: breakerEvents.endpoint },
+    access: [{ role: "EventGrid Data Sender", target: { key: "breaker-events", id: breakerEvents.id } }],
+  };
+}
+
+export function declareGuardedApp(
+  key: string,
+  args: FunctionAppArgs & { settings: WorkerSettings },
+  parent: pulumi.Resource,
+): GuardedApp {
+  const { foundation } = args;
+  const table = foundation.dataStorage.table(`${key}-state`, tableName("state", key), parent);
+  const poison = foundation.dataStorage.container(`${key}-poison`, childName("poison", key), parent);
+  const connections: Record<string, Connection> = {
+    ...args.connections,
+    [CONNECTIONS.state]: {
+      address: { endpoint: table.url },
+      access: [{ role: "Storage Table Data Contributor", target: table }],
+    },
+    [CONNECTIONS.poison]: {
+      address: { endpoint: poison.url },
+      access: [{ role: "Storage Blob Data Contributor", target: poison }],
+    },
+    [CONNECTIONS.eventGrid]: breakerEventsConnection(foundation),
+  };
+  const app = new FunctionApp(key, { ...args, connections }, { parent });
+  new CircuitBreaker(key, { foundation, app, table }, { parent });
+  return { app, table, poison, stalledForMs: args.settings.breaker.stalledForMs };
+}
+
+/** What a user needs to grant an app more, or to find what it stored. */
+export interface AppOutputs {
+  readonly app: pulumi.Output<string>;
+  readonly identity: Readonly<Record<"id" | "clientId" | "principalId", pulumi.Output<string>>>;
+  readonly poison: pulumi.Output<string>;
+  readonly state: pulumi.Output<string>;
+}
+
+export function outputsOf({ app, poison, table }: GuardedApp): AppOutputs {
+  const { id, clientId, principalId } = app.identity;
+  return { app: app.site.name, identity: { id, clientId, principalId }, poison: poison.url, state: table.url };
+}

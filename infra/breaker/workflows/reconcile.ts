@@ -1,0 +1,91 @@
+import * as pulumi from "@pulumi/pulumi";
+import { BREAKER_EVENT, type NoticeKind, noticeKey } from "../../../functions/contract/breaker";
+import type { Channel } from "../../../functions/contract/settings";
+import { Calls, column } from "./calls";
+import { type Action, type Actions, after, afterEvenIfFailed, compose, hidden, signedIn, when } from "./language";
+import { mailBody, noticeOf, webhookBody, type WebhookFormat } from "./notice-text";
+
+export interface Channels {
+  readonly mail: boolean;
+  readonly webhook: pulumi.Input<WebhookFormat> | undefined;
+}
+
+const GRAPH = "https://graph.microsoft.com";
+const READ = "Read_row";
+
+/**
+ * Makes the app agree with its breaker row. It takes nothing from the event but the nudge, so any number of runs,
+ * in any order, end the same way.
+ */
+export function reconcileActions(identity: pulumi.Input<string>, channels: Channels): Actions {
+  const calls = new Calls(identity, { retry: true });
+  const is = (state: string, read = READ): string => `equals(${column(read, "state")}, '${state}')`;
+  const notices = (kind: NoticeKind, state: string): Action | undefined => {
+    const actions = noticeActions(kind, calls, channels);
+    return Object.keys(actions).length > 0 ? afterEvenIfFailed("If_open", when(is(state), actions)) : undefined;
+  };
+  const [opened, recovered] = [notices("opened", "open"), notices("recovered", "closed")];
+
+  return {
+    // Event Grid's handshake may start a run too.
+    If_breaker_event: when(`equals(first(triggerBody())?['eventType'], '${BREAKER_EVENT}')`, {
+      [READ]: calls.readRow(),
+      If_open: after(READ, when(is("open"), { Stop_app: calls.site("stop") })),
+      // Nothing waits for a failed stop. This branch makes the run show as failed all the same.
+      Stop_did_not_fail: after("If_open", compose(true)),
+      ...(opened && { If_newly_open: opened }),
+      ...(recovered && { If_recovered: recovered }),
+      If_timed: afterEvenIfFailed(
+        "If_open",
+        when(`and(${is("open")}, not(empty(${column(READ, "resumeAt")})))`, {
+          Wait_to_resume: { type: "Wait", inputs: { until: { timestamp: `@{${column(READ, "resumeAt")}}` } } },
+          Half_open: after("Wait_to_resume", calls.halfOpen(READ, "timer")),
+        }),
+      ),
+      Read_again: afterEvenIfFailed("If_timed", calls.readRow()),
+      If_not_open: after("Read_again", when(`not(${is("open", "Read_again")})`, { Start_app: calls.site("start") })),
+    }),
+  };
+}
+
+function noticeActions(kind: NoticeKind, calls: Calls, { mail, webhook }: Channels): Actions {
+  const notice = noticeOf(kind, READ);
+  const once = (channel: Channel, send: Action): Actions => {
+    const key = noticeKey(`@{${column(READ, "incident")}}`, kind, channel);
+    const name = (verb: string): string => `${verb}_${kind}_${channel}`;
+    return {
+      [name("Claim")]: calls.claimNotice(key),
+      [name("If_claimed")]: afterEvenIfFailed(
+        name("Claim"),
+        when(`equals(actions('${name("Claim")}')?['status'], 'Succeeded')`, {
+          [name("Send")]: send,
+          // So that the watcher's next nudge tries again.
+          [name("Release")]: { ...calls.releaseNotice(key), runAfter: { [name("Send")]: ["Failed", "TimedOut"] } },
+        }),
+      ),
+    };
+  };
+  const json = { method: "POST", headers: { "Content-Type": "application/json" } };
+  return {
+    ...(mail &&
+      once(
+        "mail",
+        signedIn(calls.identity, GRAPH, {
+          ...json,
+          uri: `${GRAPH}/v1.0/users/@{encodeUriComponent(parameters('mailFrom'))}/sendMail`,
+          body: mailBody(notice),
+        }),
+      )),
+    ...(webhook &&
+      once("webhook", {
+        type: "Http",
+        inputs: {
+          ...json,
+          uri: "@parameters('webhook')",
+          body: pulumi.output(webhook).apply((format) => webhookBody(format, notice)),
+        },
+        operationOptions: "DisableAsyncPattern, SuppressWorkflowHeaders",
+        ...hidden("inputs", "outputs"),
+      })),
+  };
+}

@@ -1,0 +1,93 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { Calls, column } from "./calls";
+import { type Action, type Actions, after, afterEvenIfFailed, escaped, hidden, when } from "./language";
+import { APP } from "./notice-text";
+
+const TOKEN = "coalesce(triggerOutputs()?['queries']?['t'], '')";
+const APP_HTML = `<b>@{${escaped(APP)}}</b>`;
+const READ = "Read_row";
+
+/** Where the link leads. Mail scanners follow links, so this has no identity and can change nothing. */
+export function pageActions(): Actions {
+  const target = escaped(`concat(parameters('restart'), '&t=', encodeUriComponent(${TOKEN}))`);
+  return {
+    Show_form: page(
+      200,
+      "Restart the app?",
+      `<p>The circuit breaker stopped ${APP_HTML}. Restart it once its downstream is mended: it goes on from where it stopped.</p>` +
+        `<form method="post" action="@{${target}}"><button>Restart</button></form>`,
+    ),
+  };
+}
+
+/** What the page's button does. */
+export function restartActions(identity: pulumi.Input<string>): Actions {
+  // No retries: a person is waiting, and can press again.
+  const calls = new Calls(identity, { retry: false });
+  const succeeded = (action: string): string => `equals(actions('${action}')?['status'], 'Succeeded')`;
+  return {
+    Restart: {
+      type: "Scope",
+      actions: {
+        [READ]: calls.readRow(),
+        // Closing the breaker clears its token, and a new incident has a new one.
+        If_current: after(
+          READ,
+          when(`and(not(empty(${TOKEN})), equals(${column(READ, "token")}, ${TOKEN}))`, {
+            Half_open: calls.halfOpen(READ, "person"),
+            Start_app: after("Half_open", calls.site("start")),
+          }),
+        ),
+      },
+    },
+    // Even if the start failed: the watcher makes up for that.
+    If_resumed: afterEvenIfFailed(
+      "Restart",
+      when(
+        succeeded("Half_open"),
+        {
+          Say_restarting: page(
+            200,
+            "Restarting",
+            `<p>${APP_HTML} is starting. You get a notice when it has recovered, or if the breaker opens again.</p>`,
+          ),
+        },
+        {
+          If_refused: when(
+            succeeded("Restart"),
+            {
+              Say_stale: page(
+                410,
+                "This link is out of date",
+                `<p>Nothing was changed. ${APP_HTML} has recovered since, or a newer notice has a newer link.</p>`,
+              ),
+            },
+            {
+              Say_retry: page(
+                503,
+                "Please try again",
+                "<p>Nothing was changed: the breaker could not be updated just now.</p>",
+              ),
+            },
+          ),
+        },
+      ),
+    ),
+  };
+}
+
+// Azure strips a Content-Security-Policy header, so it goes in the page.
+function page(statusCode: number, title: string, content: string): Action {
+  const body =
+    '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">' +
+    `<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'"><meta name="referrer" content="no-referrer">` +
+    `<title>${title}</title><style>body { font: 17px/1.5 system-ui, sans-serif; max-width: 34em; margin: 12vh auto; padding: 0 1em } ` +
+    "button { font: inherit; padding: 0.6em 1.8em; border: 0; border-radius: 6px; background: #0b5cad; color: white; cursor: pointer }</style>" +
+    `<h1>${title}</h1>${content}</html>`;
+  return {
+    type: "Response",
+    kind: "Http",
+    inputs: { statusCode, headers: { "Content-Type": "text/html; charset=utf-8", "Cache-Control": "no-store" }, body },
+    ...hidden("inputs"),
+  };
+}

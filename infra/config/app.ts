@@ -1,0 +1,96 @@
+/** The keys that every app has: a tier or a consumer. */
+import type { z } from "zod";
+import {
+  Advice,
+  choice,
+  deferrable,
+  dictionary,
+  duration,
+  field,
+  integer,
+  isDeferred,
+  list,
+  matching,
+  nearest,
+  readDuration,
+  section,
+  textOf,
+} from "./fields";
+import type { Text } from "./options";
+import { ROLES } from "./roles";
+
+const LONGEST_NAME = 30;
+const NAME = /^[a-z0-9]+(-[a-z0-9]+)*$/;
+const GUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+
+/** Flex Consumption refuses these, or fails a deployment because of them. */
+export const NOT_ON_FLEX =
+  /^(FUNCTIONS_(WORKER_RUNTIME(_VERSION)?|EXTENSION_VERSION|WORKER_PROCESS_COUNT)|WEBSITE_(RUN_FROM_PACKAGE|CONTENT\w+|SKIP_CONTENTSHARE_VALIDATION|VNET_ROUTE_ALL|TIME_ZONE)|SCM_DO_BUILD_DURING_DEPLOYMENT|ENABLE_ORYX_BUILD|TZ)$/i;
+const OURS =
+  /^(Switchyard|AzureWebJobs|AzureFunctionsJobHost|APPLICATIONINSIGHTS_(CONNECTION|AUTHENTICATION)_STRING$|AZURE_CLIENT_ID$)/i;
+
+export const name = field(
+  `Use up to ${LONGEST_NAME} letters and digits, with single hyphens between them.`,
+  (value) => {
+    const text = textOf(value)?.toLowerCase() ?? "";
+    return NAME.test(text) && text.length <= LONGEST_NAME ? text : undefined;
+  },
+);
+
+const role = field("Use a built-in role's name, or a role's GUID.", (value) => {
+  const text = textOf(value)?.toLowerCase();
+  if (!text) return undefined;
+  const guid = GUID.test(text) ? text : Object.entries(ROLES).find(([known]) => known.toLowerCase() === text)?.[1];
+  if (!guid) throw new Advice(`Use its GUID, or a name that Switchyard knows. ${nearest(text, Object.keys(ROLES))}`);
+  return guid;
+});
+
+const env = dictionary(
+  field<Text>(
+    "Use text, a number, or true or false.",
+    (value) => (typeof value === "string" || isDeferred(value) ? value : textOf(value)),
+    true,
+  ),
+  (key) => {
+    if (!/^[a-z_][\w.]*$/i.test(key))
+      return "is not a name that a Linux app can have. Use letters, digits, _ and full stops.";
+    if (NOT_ON_FLEX.test(key)) return "is a setting that Flex Consumption does not support. Remove it.";
+    return OURS.test(key) ? "belongs to Switchyard. Use another name." : undefined;
+  },
+);
+
+const resumeAfter = field<number | "manual">("Use manual, or a duration with its unit from 1ms to 1d.", (value) =>
+  textOf(value)?.toLowerCase() === "manual" ? "manual" : readDuration(value, "1ms", "1d"),
+);
+
+export const appShape = {
+  handler: field("Use the path of a module.", (value) =>
+    textOf(value) ? textOf(value)?.replaceAll("\\", "/") : undefined,
+  ).optional(),
+  maxInstances: integer(1, 1000).prefault(40),
+  memoryMb: choice(512, 2048, 4096).prefault(2048),
+  alwaysReady: integer(0, 1000).prefault(0),
+  concurrency: integer(1, 1000).prefault(16),
+  attempts: integer(1, 20).prefault(3),
+  timeout: duration("100ms", "6h").prefault("1m"),
+  breaker: section({
+    failures: integer(1, 1_000_000).prefault(100),
+    window: duration("1s", "1h").prefault("30s"),
+    stalledFor: duration("1s", "1d").prefault("2m"),
+    resumeAfter: resumeAfter.prefault("1m"),
+  }).prefault({}),
+  env: env.prefault({}),
+  roles: list(
+    section({
+      role,
+      scope: deferrable(/^\/subscriptions\/[^/\s]+(\/[^/\s]+)*$/i, "Use a resource id: /subscriptions/..."),
+    }),
+    50,
+  ).prefault([]),
+  identity: matching(
+    /^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.ManagedIdentity\/userAssignedIdentities\/[^/]+$/i,
+    "Use the resource id of a user-assigned identity.",
+  ).optional(),
+};
+
+export type AppConfig = z.output<z.ZodObject<typeof appShape>>;

@@ -1,0 +1,97 @@
+/** What a stack file holds, and what the components take. `schema.ts` checks it and supplies the defaults. */
+
+/** A number and a unit: "500ms", "30s", "5m", "2h", "7d". */
+export type Duration = string;
+
+/** In a program this may also be a Pulumi output or a promise. */
+export type Text = string | Deferred;
+export type Deferred = Promise<string> | { apply(use: (value: string) => unknown): unknown };
+
+export interface BreakerOptions {
+  /** Opens on more than this many failed attempts within `window`, over all instances. @default 100 */
+  readonly failures?: number;
+  /** @default "30s" */
+  readonly window?: Duration;
+  /** Opens when items keep failing and none succeeds for this long. Backoff and polling scale with it. @default "2m" */
+  readonly stalledFor?: Duration;
+  /** Wait before a trial; it doubles after each that fails, up to 30m. "manual" waits for the restart link. @default "1m" */
+  readonly resumeAfter?: Duration;
+}
+
+export interface RoleOptions {
+  /** A built-in data role's name, or any role's GUID. */
+  readonly role: string;
+  /** The resource id that it applies to. */
+  readonly scope: Text;
+}
+
+export interface AppOptions {
+  /** A module whose default export handles one item; a path from the stack file's folder. @default the example handler */
+  readonly handler?: string;
+  /** On-demand instances, 1 to 1000. All Flex apps in a region share a quota of 250 cores. @default 40 */
+  readonly maxInstances?: number;
+  /** 512 (a quarter of a core), 2048 (one) or 4096 (two). @default 2048 */
+  readonly memoryMb?: number;
+  /** Instances that are kept warm, and billed while idle. @default 0 */
+  readonly alwaysReady?: number;
+  /** Handlers running at once on each instance. @default 16 */
+  readonly concurrency?: number;
+  /** Tries before an item that fails by its own fault is set aside. @default 3 */
+  readonly attempts?: number;
+  /** For one attempt. @default "1m" */
+  readonly timeout?: Duration;
+  readonly breaker?: BreakerOptions;
+  /** The handler's environment. A value may be a secret or a Key Vault reference. */
+  readonly env?: Readonly<Record<string, Text | number | boolean>>;
+  /** Access to the handler's own data, granted before its code is deployed. */
+  readonly roles?: readonly RoleOptions[];
+  /** The resource id of a user-assigned identity to run as. @default a new one */
+  readonly identity?: string;
+}
+
+type Value = string | number | boolean;
+
+export interface TierOptions extends AppOptions {
+  /** "high" is the subscription `highPriority`, and takes `Priority = 'High'`. Renaming replaces the subscription. */
+  readonly name: string;
+  /** Takes messages with all these properties instead; a list means any of its values. "*" takes all that are left. */
+  readonly match?: "*" | Readonly<Record<string, Value | readonly Value[]>>;
+  /** Takes messages by this Service Bus SQL filter instead. */
+  readonly filter?: string;
+  /** How long a message stays hidden after its instance dies, 5s to 5m. A running handler's lock is renewed. @default "1m" */
+  readonly lockDuration?: Duration;
+}
+
+export interface QueueOptions {
+  /** Most urgent first; the first match wins. A name alone is a tier with every default. At most 20. */
+  readonly tiers: readonly (TierOptions | string)[];
+  /** Adds an app that sends 10 low and 10 high messages every 30 s. @default false */
+  readonly sender?: boolean;
+}
+
+export interface ConsumerOptions extends AppOptions {
+  readonly name: string;
+  /** Its consumer group. Checkpoints are kept by group, so a new one starts from the oldest event. @default its name */
+  readonly group?: string;
+  /** Most events between two checkpoints, and so the most that a crash repeats in a partition. @default 100 */
+  readonly batchSize?: number;
+}
+
+export interface StreamOptions {
+  /** 1 to 32. Azure cannot change it later. @default 4 */
+  readonly partitions?: number;
+  /** Whole hours, up to 7d. It bounds how long a breaker can stay open with no loss. @default "7d" */
+  readonly retention?: Duration;
+  /** Each gets every event. At most 19. */
+  readonly consumers: readonly (ConsumerOptions | string)[];
+}
+
+export interface FoundationOptions {
+  /** Who is mailed when a breaker opens. */
+  readonly notify?: readonly string[];
+  /** The Microsoft 365 mailbox that sends the notice with the restart link. */
+  readonly mailFrom?: string;
+  /** A Slack or Teams URL that gets the same notice. It is kept secret. */
+  readonly webhook?: Text;
+  readonly tags?: Readonly<Record<string, string>>;
+}

@@ -1,0 +1,91 @@
+import * as authorization from "@pulumi/azure-native/authorization";
+import * as managedidentity from "@pulumi/azure-native/managedidentity";
+import * as pulumi from "@pulumi/pulumi";
+import { roleName, type RoleName, ROLES } from "../config/roles";
+import { digest, slug } from "./names";
+
+export interface Identity {
+  /** Part of its grants' logical names. */
+  readonly key: string;
+  /** The parent of its grants. */
+  readonly owner: pulumi.Resource;
+  readonly id: pulumi.Output<string>;
+  readonly clientId: pulumi.Output<string>;
+  readonly principalId: pulumi.Output<string>;
+}
+
+export interface Role {
+  readonly key: string;
+  readonly guid: pulumi.Input<string>;
+}
+
+/** Something that a role can apply to. The key is part of its grants' logical names. */
+export interface Target {
+  readonly key: string;
+  readonly id: pulumi.Input<string>;
+}
+
+export interface Access {
+  readonly role: RoleName | Role;
+  readonly target: Target;
+  /** What must exist before the access does. */
+  readonly after?: readonly pulumi.Resource[];
+}
+
+export function roleByGuid(guid: string): RoleName | Role {
+  return roleName(guid) ?? { key: guid, guid };
+}
+
+export function identityOf(
+  key: string,
+  owner: pulumi.Resource,
+  resource: managedidentity.UserAssignedIdentity,
+): Identity {
+  return { key, owner, id: resource.id, clientId: resource.clientId, principalId: resource.principalId };
+}
+
+/** A stack's role assignments. Azure refuses a second one for the same identity, role and scope. */
+export class Grants {
+  readonly #assignments = new Map<string, authorization.RoleAssignment>();
+  readonly #adopted = new Map<string, Identity>();
+
+  constructor(
+    private readonly name: string,
+    private readonly owner: pulumi.Resource,
+  ) {}
+
+  grant(
+    identity: Pick<Identity, "key" | "owner" | "principalId">,
+    { role, target, after = [] }: Access,
+  ): authorization.RoleAssignment {
+    const { key, guid } = typeof role === "string" ? { key: slug(role), guid: ROLES[role] } : role;
+    // The role is in the name because Azure cannot edit an assignment: another role must be another resource.
+    const name = `${identity.key}:${key}:${target.key}`;
+    const subscription = pulumi.output(target.id).apply((id) => id.split("/", 3).join("/"));
+    const assignment =
+      this.#assignments.get(name) ??
+      new authorization.RoleAssignment(
+        name,
+        {
+          principalId: identity.principalId,
+          // The default is "User", which Azure refuses for an identity.
+          principalType: "ServicePrincipal",
+          roleDefinitionId: pulumi.interpolate`${subscription}/providers/Microsoft.Authorization/roleDefinitions/${guid}`,
+          scope: target.id,
+        },
+        { parent: identity.owner, dependsOn: [...after] },
+      );
+    this.#assignments.set(name, assignment);
+    return assignment;
+  }
+
+  /** An identity that the user already has. Several apps may share it, so its grants belong to none of them. */
+  adopt(id: string): Identity {
+    const key = `${this.name}-identity-${digest(id.toLowerCase())}`;
+    const identity =
+      this.#adopted.get(key) ??
+      identityOf(key, this.owner, managedidentity.UserAssignedIdentity.get(key, id, { parent: this.owner }));
+    this.#adopted.set(key, identity);
+    return identity;
+  }
+}

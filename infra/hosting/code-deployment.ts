@@ -1,0 +1,43 @@
+import { join, relative } from "node:path";
+import * as pulumi from "@pulumi/pulumi";
+import { type Bundle, BUNDLES, store } from "./bundle";
+import { compileModule } from "./compile";
+import type * as deployer from "./deploy/main";
+import { projectRoot } from "./project";
+
+interface Inputs {
+  readonly siteId: string;
+  readonly hash: string;
+  /** Both from the folder that Pulumi runs in, so that state holds nothing of one machine. */
+  readonly folder: string;
+  readonly deployer: string;
+}
+
+// Pulumi serialises this into the stack's state, so it captures nothing and leaves the work to a file that it loads.
+const provider = {
+  async create(inputs: Inputs) {
+    const folder = `${process.cwd()}/${inputs.folder}`;
+    // eslint-disable-next-line @typescript-eslint/no-require-imports
+    const { deploy } = require(`${folder}/${inputs.deployer}.cjs`) as typeof deployer;
+    await deploy(inputs.siteId, `${folder}/${inputs.hash}.zip`);
+    return { id: "code", outs: { siteId: inputs.siteId, hash: inputs.hash } };
+  },
+  async update(_id: string, _stored: unknown, inputs: Inputs) {
+    return { outs: (await this.create(inputs)).outs };
+  },
+  diff(_id: string, stored: Pick<Inputs, "siteId" | "hash">, inputs: Inputs) {
+    return Promise.resolve({ changes: stored.siteId !== inputs.siteId || stored.hash !== inputs.hash });
+  },
+};
+
+let deployerHash: string | undefined;
+
+/** An app's code. It is sent again only when the zip or the app is another. */
+export class CodeDeployment extends pulumi.dynamic.Resource {
+  constructor(name: string, siteId: pulumi.Input<string>, { hash }: Bundle, opts: pulumi.CustomResourceOptions) {
+    const root = projectRoot();
+    deployerHash ??= store(root, compileModule(root, join(__dirname, "deploy", "main")).code, "cjs");
+    const folder = relative(process.cwd(), join(root, BUNDLES)).replaceAll("\\", "/");
+    super(provider, name, { siteId, hash, folder, deployer: deployerHash }, opts, "switchyard", "CodeDeployment");
+  }
+}

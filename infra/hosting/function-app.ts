@@ -1,0 +1,150 @@
+import * as web from "@pulumi/azure-native/web";
+import * as pulumi from "@pulumi/pulumi";
+import { CONNECTIONS, MAIN_FUNCTION, SETTINGS } from "../../functions/contract/settings";
+import type { AppConfig } from "../config/app";
+import type { Foundation } from "../foundation/foundation";
+import { type Access, type Identity, roleByGuid, type Target } from "../foundation/grants";
+import { childName, digest } from "../foundation/names";
+import type { Account } from "../foundation/storage";
+import type { Bundle } from "./bundle";
+import { CodeDeployment } from "./code-deployment";
+
+const NODE_VERSION = "24";
+
+/** An address together with the access that it needs, so that an app never gets one without the other. */
+export interface Connection {
+  /** The parts after `name__` in the app's settings. */
+  readonly address: Readonly<Record<string, pulumi.Input<string>>>;
+  readonly access: readonly Access[];
+}
+
+export type Hosting = Pick<AppConfig, "maxInstances" | "memoryMb" | "alwaysReady" | "env" | "roles" | "identity">;
+
+/** For Switchyard's own timers. */
+export const SMALLEST: Hosting = { maxInstances: 1, memoryMb: 512, alwaysReady: 0, env: {}, roles: [] };
+
+export interface FunctionAppArgs {
+  readonly foundation: Foundation;
+  readonly hosting: Hosting;
+  readonly bundle: Bundle;
+  /** What the trigger reads from `SETTINGS`. */
+  readonly settings: object;
+  readonly connections: Readonly<Record<string, Connection>>;
+  /** @default the foundation's */
+  readonly hostStorage?: Account;
+}
+
+/** A Flex Consumption app with its own plan and identity, its roles, and its code. */
+export class FunctionApp extends pulumi.ComponentResource implements Target {
+  readonly identity: Identity;
+  readonly site: web.WebApp;
+  readonly id: pulumi.Output<string>;
+
+  constructor(
+    readonly key: string,
+    args: FunctionAppArgs,
+    opts?: pulumi.ComponentResourceOptions,
+  ) {
+    super("switchyard:index:FunctionApp", key, {}, opts);
+    const { foundation, hosting, hostStorage = foundation.hostStorage } = args;
+    const identity = hosting.identity ? foundation.grants.adopt(hosting.identity) : foundation.newIdentity(key, this);
+    const code = foundation.dataStorage.container(`${key}-code`, childName("code", key), this);
+
+    const connections: Record<string, Connection> = {
+      [CONNECTIONS.host]: {
+        address: { accountName: hostStorage.resource.name },
+        access: [{ role: "Storage Blob Data Owner", target: hostStorage }],
+      },
+      ...args.connections,
+    };
+    const access: Access[] = [
+      ...Object.values(connections).flatMap((connection) => connection.access),
+      { role: "Storage Blob Data Contributor", target: code },
+      { role: "Monitoring Metrics Publisher", target: { key: "insights", id: foundation.insights.id } },
+      ...hosting.roles.map(({ role, scope }, index) => ({
+        role: roleByGuid(role),
+        target: {
+          key: typeof scope === "string" ? digest(scope.toLowerCase(), 12) : `${key}-${index}`,
+          id: scope as pulumi.Input<string>,
+        },
+      })),
+    ];
+    const grants = access.map((each) => foundation.grants.grant(identity, each));
+
+    const plan = new web.AppServicePlan(
+      key,
+      {
+        ...foundation.placement,
+        name: foundation.nameFor("plan", key),
+        kind: "functionapp",
+        reserved: true,
+        sku: { name: "FC1", tier: "FlexConsumption" },
+      },
+      { parent: this },
+    );
+    this.site = new web.WebApp(
+      key,
+      {
+        ...foundation.placement,
+        name: foundation.nameFor("site", key),
+        kind: "functionapp,linux",
+        serverFarmId: plan.id,
+        httpsOnly: true,
+        identity: { type: "UserAssigned", userAssignedIdentities: [identity.id] },
+        keyVaultReferenceIdentity: identity.id,
+        functionAppConfig: {
+          runtime: { name: "node", version: NODE_VERSION },
+          deployment: {
+            storage: {
+              type: "blobContainer",
+              value: code.url,
+              authentication: { type: "UserAssignedIdentity", userAssignedIdentityResourceId: identity.id },
+            },
+          },
+          scaleAndConcurrency: {
+            maximumInstanceCount: hosting.maxInstances,
+            instanceMemoryMB: hosting.memoryMb,
+            alwaysReady:
+              hosting.alwaysReady > 0
+                ? [{ name: `function:${MAIN_FUNCTION}`, instanceCount: hosting.alwaysReady }]
+                : [],
+          },
+        },
+        siteConfig: {
+          minTlsVersion: "1.2",
+          http20Enabled: true,
+          appSettings: appSettings(args, identity, connections),
+        },
+      },
+      // A change of settings restarts the app, so a new role must come first.
+      { parent: this, dependsOn: grants },
+    );
+    new CodeDeployment(key, this.site.id, args.bundle, { parent: this, dependsOn: grants });
+
+    this.identity = identity;
+    this.id = this.site.id;
+    this.registerOutputs({ name: this.site.name });
+  }
+}
+
+function appSettings(
+  { foundation, hosting, settings }: FunctionAppArgs,
+  { clientId }: Identity,
+  connections: Record<string, Connection>,
+): { name: string; value: pulumi.Input<string> }[] {
+  const all: Record<string, pulumi.Input<string>> = {
+    ...(hosting.env as Record<string, pulumi.Input<string>>),
+    [SETTINGS]: pulumi.jsonStringify(settings),
+    // With this, a handler's DefaultAzureCredential finds the app's identity.
+    AZURE_CLIENT_ID: clientId,
+    APPLICATIONINSIGHTS_CONNECTION_STRING: foundation.insights.connectionString,
+    APPLICATIONINSIGHTS_AUTHENTICATION_STRING: pulumi.interpolate`Authorization=AAD;ClientId=${clientId}`,
+  };
+  for (const [name, { address }] of Object.entries(connections)) {
+    for (const [part, value] of Object.entries({ ...address, credential: "managedidentity", clientId }))
+      all[`${name}__${part}`] = value;
+  }
+  return Object.entries(all)
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([name, value]) => ({ name, value }));
+}

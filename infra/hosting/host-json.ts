@@ -1,0 +1,56 @@
+import type { WorkerSettings } from "../../functions/contract/settings";
+import { timingOf } from "../../functions/contract/timing";
+
+/** No outage lasts this many deliveries. The runtime counts attempts itself. */
+export const UNLIMITED_DELIVERIES = 2_147_483_647;
+
+export const BASE_HOST = {
+  version: "2.0",
+  // Bundles before 4.28 carry an Event Hubs extension that checkpoints unfinished batches at shutdown.
+  extensionBundle: { id: "Microsoft.Azure.Functions.ExtensionBundle", version: "[4.28.0, 5.0.0)" },
+  // Alerts count log lines, so none may be sampled away.
+  logging: { applicationInsights: { samplingSettings: { isEnabled: true, excludedTypes: "Trace;Exception" } } },
+};
+
+export function tierHost(settings: WorkerSettings): object {
+  const functionTimeout = timeSpan(timingOf(settings).functionTimeout);
+  const serviceBus = {
+    autoCompleteMessages: true,
+    prefetchCount: 0,
+    maxConcurrentCalls: settings.concurrency,
+    maxAutoLockRenewalDuration: functionTimeout,
+  };
+  return { ...BASE_HOST, functionTimeout, extensions: { serviceBus } };
+}
+
+export function consumerHost(settings: WorkerSettings, batchSize: number): object {
+  const timing = timingOf(settings);
+  return {
+    ...BASE_HOST,
+    functionTimeout: timeSpan(timing.functionTimeout),
+    extensions: {
+      eventHubs: {
+        maxEventBatchSize: batchSize,
+        minEventBatchSize: 1,
+        prefetchCount: 3 * batchSize,
+        batchCheckpointFrequency: 1,
+        initialOffsetOptions: { type: "fromStart" },
+      },
+      queues: {
+        messageEncoding: "none",
+        batchSize: 1,
+        newBatchThreshold: 0,
+        maxDequeueCount: UNLIMITED_DELIVERIES,
+        visibilityTimeout: timeSpan(timing.poll),
+        maxPollingInterval: timeSpan(timing.longestBackoff),
+      },
+    },
+  };
+}
+
+/** .NET's `d.hh:mm:ss`. */
+function timeSpan(ms: number): string {
+  const time = new Date(Math.ceil(ms / 1000) * 1000);
+  const days = Math.floor(time.getTime() / 86_400_000);
+  return (days ? `${days}.` : "") + time.toISOString().slice(11, 19);
+}

@@ -1,0 +1,54 @@
+import * as pulumi from "@pulumi/pulumi";
+import { isMap } from "./config/fields";
+import { foundationShape } from "./config/foundation";
+import type { FoundationOptions, QueueOptions, StreamOptions } from "./config/options";
+import { NAMESPACE, ownConfig } from "./config/own-config";
+import { queueShape } from "./config/queue";
+import { ConfigError, readStack } from "./config/schema";
+import { handlerMistakes } from "./hosting/handlers";
+
+// Exported by the SDK, but left out of its types.
+const { isConfigSecret } = pulumi.runtime as unknown as { isConfigSecret: (key: string) => boolean };
+
+export interface StackOptions {
+  readonly shared: FoundationOptions;
+  readonly queue: QueueOptions | undefined;
+  readonly stream: StreamOptions | undefined;
+}
+
+/** The stack's config, checked as a whole before any resource is registered. */
+export function stackOptions(): StackOptions {
+  const all = pulumi.runtime.allConfig();
+  const entries = Object.entries(ownConfig(all)).map(
+    ([key, value]) => [key, isConfigSecret(NAMESPACE + key) ? hideEnv(value) : value] as const,
+  );
+
+  const { config, mistakes } = readStack(Object.fromEntries(entries));
+  mistakes.push(
+    ...handlerMistakes("tier", config.tiers, "tiers"),
+    ...handlerMistakes("consumer", config.stream?.consumers, "stream.consumers"),
+  );
+  if (!(all["azure-native:location"] ?? process.env.ARM_LOCATION))
+    mistakes.push("azure-native:location is missing. Use a region, such as westeurope.");
+  // A RunError is shown without a stack trace.
+  if (mistakes.length > 0)
+    throw new pulumi.RunError(new ConfigError(`The config of stack ${pulumi.getStack()}`, mistakes).message);
+
+  const under = (keys: string[]): object =>
+    Object.fromEntries(entries.filter(([typed]) => keys.some((key) => key.toLowerCase() === typed.toLowerCase())));
+  return {
+    shared: under(Object.keys(foundationShape)),
+    queue: config.tiers?.length ? (under(Object.keys(queueShape)) as QueueOptions) : undefined,
+    stream: Object.values(under(["stream"]))[0] as StreamOptions | undefined,
+  };
+}
+
+// Pulumi says only that a key holds a secret somewhere, and hands all of it over in the clear. So every `env` value under it is one.
+function hideEnv(value: unknown, inEnv = false): unknown {
+  if (Array.isArray(value)) return value.map((each) => hideEnv(each));
+  if (isMap(value))
+    return Object.fromEntries(
+      Object.entries(value).map(([key, each]) => [key, hideEnv(each, inEnv || key.toLowerCase() === "env")]),
+    );
+  return inEnv && value !== null ? pulumi.secret((value as string | number | boolean).toString()) : value;
+}

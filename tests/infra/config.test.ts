@@ -1,0 +1,128 @@
+import { readStack } from "../../infra/config/schema";
+
+const tier = (options) => ({ tiers: [{ name: "high", ...options }] });
+const mistakesOf = (stack) => readStack(stack).mistakes;
+
+test("the defaults", () => {
+  const { config, mistakes } = readStack({ tiers: ["high"], stream: { consumers: ["orders"] } });
+  const app = {
+    maxInstances: 40,
+    memoryMb: 2048,
+    alwaysReady: 0,
+    concurrency: 16,
+    attempts: 3,
+    timeout: 60_000,
+    breaker: { failures: 100, window: 30_000, stalledFor: 120_000, resumeAfter: 60_000 },
+  };
+  expect(mistakes).toEqual([]);
+  expect(config).toMatchObject({
+    sender: false,
+    tiers: [app],
+    stream: { partitions: 4, retention: 604_800_000, consumers: [{ ...app, batchSize: 100 }] },
+  });
+});
+
+test("a stack as people type it reads as the clean one does", () => {
+  const clean = {
+    tiers: [
+      { name: "high", maxInstances: 5, memoryMb: 512, timeout: "90s", breaker: { resumeAfter: "manual" } },
+      { name: "123" },
+    ],
+    sender: true,
+    notify: ["a@example.com"],
+  };
+  const typed = {
+    Tiers: [
+      {
+        Name: " HIGH",
+        maxinstances: "5",
+        memoryMB: "512",
+        timeout: "1.5 Minutes",
+        breaker: { resumeAfter: "Manual" },
+        env: null,
+      },
+      { name: 123 },
+    ],
+    sender: "True",
+    notify: "A@Example.com ",
+  };
+  expect(readStack(typed)).toEqual(readStack(clean));
+  expect(mistakesOf(typed)).toEqual([]);
+});
+
+test("every mistake comes at once, with its path, its value and what would be right", () => {
+  expect(
+    mistakesOf({
+      tiers: [{ name: "a", maxInstances: 0, timeout: 30, maxInstance: 3 }, { name: "A" }],
+      stream: { partitions: 33, consumers: ["x"] },
+      sendr: true,
+    }),
+  ).toEqual([
+    "sendr is not a known key. The nearest is sender.",
+    "tiers[0].maxInstance is not a known key. The nearest is maxInstances.",
+    "tiers[0].maxInstances is 0. Use a whole number from 1 to 1000.",
+    "tiers[0].timeout is 30. Use a duration with its unit, from 100ms to 6h.",
+    "stream.partitions is 33. Use a whole number from 1 to 32.",
+    'tiers[1].name is "a" a second time. Give each its own name.',
+  ]);
+});
+
+test.each([
+  [{}, /tiers is missing, and so is stream/],
+  [{ tiers: [{}] }, /tiers\[0\].name is missing/],
+  [{ tiers: [null] }, /tiers\[0\].name is missing/],
+  [{ tiers: [["a"]] }, /tiers\[0\] is a list/],
+  [{ tiers: ["a b"] }, /name is "a b"/],
+  [{ tiers: ["unrouted"] }, /takes what no tier matches/],
+  [{ tiers: Array.from({ length: 21 }, (_, n) => `t${n}`) }, /21 entries. Use at most 20/],
+  [
+    { tiers: Array.from({ length: 12 }, (_, n) => `a-name-that-is-long-${n}`) },
+    /characters for unrouted; Azure allows 1024/,
+  ],
+  [tier({ maxInstances: "" }), /maxInstances is empty/],
+  [tier({ maxInstances: true }), /maxInstances is true/],
+  [tier({ maxInstances: 1.5 }), /maxInstances is 1.5/],
+  [tier({ maxInstances: 2, MaxInstances: 3 }), /repeats maxInstances/],
+  [tier({ memoryMb: 1024 }), /512, 2048, 4096/],
+  [tier({ maxInstances: 2, alwaysReady: 3 }), /at most maxInstances/],
+  [tier({ breaker: { window: "30" } }), /breaker.window is "30"/],
+  [tier({ breaker: "off" }), /breaker is "off". Use a map/],
+  [tier({ filter: "Size >" }), /filter is "Size >". It goes wrong at character 7/],
+  [tier({ filter: `${"(".repeat(2000)}` }), /up to 1024 characters/],
+  [tier({ filter: "A = 1", match: { A: 1 } }), /both match and filter/],
+  [tier({ match: { Plan: [] } }), /Give Plan one value/],
+  [tier({ match: { Plan: ["a", 1] } }), /all text, all numbers/],
+  [tier({ match: { switchyardTier: "x" } }), /cannot be matched/],
+  [{ tiers: [{ name: "a", match: { Priority: 1 } }, "b"] }, /use one type/],
+  [tier({ env: { FUNCTIONS_WORKER_RUNTIME: "node" } }), /Flex Consumption does not support/],
+  [tier({ env: { SwitchyardState: "x" } }), /belongs to Switchyard/],
+  [tier({ env: { "A-B": "x" } }), /not a name that a Linux app can have/],
+  [tier({ env: { A: "x", a: "y" } }), /given twice/],
+  [
+    tier({ roles: [{ role: "Storage Blob Data Raeder", scope: "/subscriptions/s" }] }),
+    /nearest is Storage Blob Data Reader/,
+  ],
+  [tier({ identity: "my-identity" }), /resource id/],
+  [{ stream: {} }, /stream.consumers is empty/],
+  [{ stream: { consumers: Array.from({ length: 20 }, (_, n) => `c${n}`) } }, /\$Default is one of them/],
+  [{ stream: { consumers: ["a", { name: "b", group: "A" }] } }, /group is "a", as for a/],
+  [{ stream: { consumers: ["a"], retention: "8d" } }, /from 1h to 7d/],
+  [{ stream: { consumers: ["a"] }, sender: true }, /no tiers to send to/],
+  [{ ...tier(), notify: "a@example.com, b@example.com" }, /several go in a list/],
+  [{ ...tier(), mailFrom: "a@example.com" }, /nobody to mail/],
+])("refuses %j", (stack, expected) => {
+  expect(mistakesOf(stack)).toEqual([expect.stringMatching(expected)]);
+});
+
+test("twenty tiers with short names fit", () => {
+  expect(mistakesOf({ tiers: Array.from({ length: 20 }, (_, n) => `tier${n}`) })).toEqual([]);
+});
+
+test("a mistake never prints what may be a secret", () => {
+  const mistakes = mistakesOf({
+    ...tier({ env: { KEY: ["hunter2"] }, roles: { env: { KEY: "hunter2" } } }),
+    webhook: "http://hunter2",
+  });
+  expect(mistakes.length).toBeGreaterThan(2);
+  expect(mistakes.join()).not.toContain("hunter2");
+});

@@ -1,0 +1,33 @@
+import type { Properties } from "./arm/kinds";
+import type { Plan, PlannedResource } from "./plan";
+import { revealed } from "./secrets";
+
+export interface Node<Inputs = Properties> extends Omit<PlannedResource, "inputs"> {
+  readonly inputs: Inputs;
+  readonly azureName: string;
+}
+
+export interface SiteInputs {
+  readonly identity: { readonly userAssignedIdentities: readonly string[] };
+  readonly siteConfig: { readonly appSettings: readonly { name: string; value: string }[] };
+  readonly functionAppConfig: {
+    readonly deployment: { readonly storage: { readonly value: string } };
+    readonly scaleAndConcurrency: { readonly maximumInstanceCount: number; readonly instanceMemoryMB: number };
+  };
+}
+
+export interface RuleInputs {
+  readonly subscriptionName: string;
+  readonly sqlFilter: { readonly sqlExpression: string };
+}
+
+/** A plan's resources of one type, with secrets in the clear. `below` keeps those under one resource id. */
+export function nodesOf<Inputs = Properties>(plan: Plan, type: string, below = ""): Node<Inputs>[] {
+  return plan.resources
+    .filter((resource) => resource.type === type && (!below || resource.id.startsWith(`${below}/`)))
+    .map((resource) => ({
+      ...resource,
+      inputs: revealed(resource.inputs) as Inputs,
+      azureName: resource.outputs.name as string,
+    }));
+}

@@ -1,0 +1,53 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { nodeOptions } from "../processes";
+import type { Properties } from "./arm/kinds";
+import { InputError, type StackFile } from "./stack-file";
+
+export interface PlannedResource {
+  readonly type: string;
+  readonly name: string;
+  readonly urn: string;
+  /** The parent's URN. */
+  readonly parent: string;
+  /** The URNs that it waits for. */
+  readonly dependencies: readonly string[];
+  readonly protect: boolean;
+  /** It is the user's: the stack only reads it. */
+  readonly external?: true;
+  readonly id: string;
+  /** As on the wire, with secrets marked: read them through `revealed` or `masked`. */
+  readonly inputs: Properties;
+  readonly outputs: Properties;
+}
+
+export interface Plan {
+  readonly stack: string;
+  readonly root: string;
+  readonly resources: readonly PlannedResource[];
+  readonly outputs: Properties;
+}
+
+export type Evaluation = { readonly plan: Plan } | { readonly failure: string; readonly usersFault: boolean };
+
+/** Runs the real program against the model of Azure. In a process of its own, because Pulumi's runtime is global. */
+export async function planStack(file: StackFile): Promise<Plan> {
+  const child = fork(join(__dirname, "evaluate.ts"), {
+    ...nodeOptions(),
+    cwd: file.root,
+    // Whatever the program prints must not mix with a command's result.
+    stdio: ["ignore", 2, 2, "ipc"],
+    env: { ...process.env, PULUMI_NODEJS_ROOT_DIRECTORY: file.root },
+  });
+  let evaluation: Evaluation = { failure: "The program ended without a result.", usersFault: false };
+  child.once("message", (message: Evaluation) => (evaluation = message));
+  child.send(file);
+  await once(child, "close");
+  return resultOf(evaluation);
+}
+
+function resultOf(evaluation: Evaluation): Plan {
+  if ("plan" in evaluation) return evaluation.plan;
+  throw new (evaluation.usersFault ? InputError : Error)(evaluation.failure);
+}

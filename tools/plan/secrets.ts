@@ -1,0 +1,20 @@
+// How Pulumi marks a secret on the wire.
+const SIGNATURE_KEY = "4dabf18193072939515e22adb298388d";
+const SECRET = "1b47061264138c4ac30d75fd1eb44270";
+
+/** A copy of a wire value with each secret replaced by what `replace` makes of its plain content. */
+function mapSecrets(value: unknown, replace: (plain: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((each) => mapSecrets(each, replace));
+  if (typeof value !== "object" || value === null) return value;
+  const fields = value as Record<string, unknown>;
+  if (fields[SIGNATURE_KEY] === SECRET) return replace(mapSecrets(fields.value, replace));
+  return Object.fromEntries(Object.entries(fields).map(([key, each]) => [key, mapSecrets(each, replace)]));
+}
+
+export function revealed(value: object): Record<string, unknown> {
+  return mapSecrets(value, (plain) => plain) as Record<string, unknown>;
+}
+
+export function masked(value: object): Record<string, unknown> {
+  return mapSecrets(value, () => "[secret]") as Record<string, unknown>;
+}

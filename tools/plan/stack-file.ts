@@ -1,0 +1,63 @@
+import { readFileSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import { parse } from "yaml";
+import { isMap } from "../../infra/config/fields";
+
+/** The user's input is wrong. The CLI prints the message alone and exits with 2. */
+export class InputError extends Error {
+  override readonly name = "InputError";
+}
+
+/** Stands in for a `secure:` value, which only Pulumi can decrypt. */
+export const UNREADABLE_SECRET = "https://secret.invalid/";
+
+export interface StackFile {
+  readonly stack: string;
+  /** Handlers' paths start here. */
+  readonly root: string;
+  /** As it stands under `config:`. */
+  readonly config: Readonly<Record<string, unknown>>;
+}
+
+export function stackFilePath({ stack = "dev", config }: { stack?: string; config?: string }): string {
+  // As in Pulumi, "org/project/dev" is the stack "dev".
+  return resolve(config ?? `Pulumi.${basename(stack)}.yaml`);
+}
+
+export function readStackFile(path: string): StackFile {
+  let content: unknown;
+  try {
+    const bytes = readFileSync(path);
+    if (bytes.includes(0)) throw new Error("it is not UTF-8. Save it as UTF-8.");
+    content = parse(bytes.toString(), { merge: true });
+  } catch (error) {
+    const missing = (error as NodeJS.ErrnoException).code === "ENOENT";
+    throw new InputError(
+      missing
+        ? `There is no stack file ${path}. Name one with --stack or --config.`
+        : `Cannot read ${path}: ${(error as Error).message}`,
+    );
+  }
+  if (!isMap(content) || !isMap(content.config))
+    throw new InputError(`${path} has no settings. They go under "config:", in lower case.`);
+  // Pulumi gives a key with no namespace to the project.
+  const config = Object.entries(content.config).map(
+    ([key, value]) => [key.includes(":") ? key : `switchyard:${key}`, value] as const,
+  );
+  const stack = /^Pulumi\.(.+)\.ya?ml$/i.exec(basename(path))?.[1] ?? "dev";
+  return { stack, root: dirname(path), config: Object.fromEntries(config) };
+}
+
+/** The config as Pulumi hands it to a program: all text, with the keys that hold a secret listed apart. */
+export function programConfig({ config }: StackFile): { values: Record<string, string>; secretKeys: string[] } {
+  const secretKeys = new Set<string>();
+  const values = Object.entries(config).map(([key, value]) => {
+    const json = JSON.stringify(value ?? "", (_name, each: unknown) => {
+      if (!isMap(each) || Object.keys(each).join() !== "secure") return each;
+      secretKeys.add(key);
+      return UNREADABLE_SECRET;
+    });
+    return [key, json.startsWith('"') ? (JSON.parse(json) as string) : json] as const;
+  });
+  return { values: Object.fromEntries(values), secretKeys: [...secretKeys] };
+}
