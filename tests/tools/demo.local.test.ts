@@ -1,0 +1,9 @@
+import { cli } from "../helpers/project";
+
+test("the demo tells its whole story, and loses nothing", async () => {
+  const { code, stdout, stderr } = await cli("demo", "--json");
+  expect(stderr).toMatch(
+    /with [1-9]\d* of low still waiting.*not valid JSON.*breaker opens.*Circuit breaker open.*Recovered/s,
+  );
+  expect([code, JSON.parse(stdout)]).toMatchObject([0, { poisoned: 1, lost: 0, outOfOrder: 0 }]);
+});

@@ -1,0 +1,49 @@
+import { demoStack } from "../demo/demo-stack";
+import { type Narrator, tellOfPriorities, tellOfTheStream } from "../demo/story";
+import { Downstream } from "../drills/rig/downstream";
+import type { Ledger } from "../drills/rig/ledger";
+import { NeverHappened, Rig } from "../drills/rig/rig";
+import { LocalStack } from "../local/stack";
+import { planStack } from "../plan/plan";
+import { readStackFile, stackFilePath } from "../plan/stack-file";
+import { narratorOn } from "./narrator";
+import type { CommonOptions } from "./options";
+import { headline } from "./plan";
+import { ledgerTable } from "./table";
+
+export async function demo(options: CommonOptions): Promise<void> {
+  const file = readStackFile(stackFilePath(options));
+  const narrator = narratorOn(options.json ? process.stderr : process.stdout);
+  const downstream = new Downstream();
+  let stack: LocalStack | undefined;
+  try {
+    await downstream.become("up");
+    narrator.chapter("Planning, with the real Pulumi program");
+    const plan = await planStack(demoStack(file, downstream));
+    narrator.say(headline(plan));
+    stack = await new LocalStack(plan).start();
+    narrator.say(`${stack.apps.size} apps are running their deployment bundles, on Azurite and local stand-ins.`);
+
+    const ledger = await tell(new Rig(stack, downstream), narrator);
+    narrator.chapter("The ledger, counted from what the downstream received");
+    console.log(options.json ? JSON.stringify(ledger) : ledgerTable({ [file.stack]: ledger }));
+    if (ledger.lost > 0 || ledger.outOfOrder > 0) process.exitCode = 1;
+  } finally {
+    await Promise.all([stack?.stop(), downstream.stop()]);
+  }
+}
+
+async function tell(rig: Rig, narrator: Narrator): Promise<Ledger> {
+  const [high, low, consumer] = [rig.tiers[0], rig.tiers.at(-1), rig.consumers[0]];
+  try {
+    if (high && low) await tellOfPriorities(rig, narrator, high, low);
+    if (consumer) await tellOfTheStream(rig, narrator, consumer);
+  } catch (error) {
+    if (!(error instanceof NeverHappened)) throw error;
+    narrator.say(`Gave up waiting until ${error.message}.`);
+    process.exitCode = 1;
+  } finally {
+    await rig.traffic.close();
+  }
+  return rig.ledger();
+}

@@ -1,0 +1,90 @@
+import { existsSync, readFileSync, unwatchFile, watchFile } from "node:fs";
+import { join } from "node:path";
+import { parseEnv } from "node:util";
+import { BUNDLES } from "../../infra/hosting/bundle";
+import { LocalStack } from "../local/stack";
+import { CODE_DEPLOYMENT } from "../plan/arm/kinds";
+import { nodesOf } from "../plan/graph";
+import { type Plan, planStack } from "../plan/plan";
+import { readStackFile, type StackFile, stackFilePath, UNREADABLE_SECRET } from "../plan/stack-file";
+import { interrupted } from "./interrupt";
+import type { CommonOptions } from "./options";
+
+const WATCH_MS = 300;
+
+export async function dev(options: CommonOptions): Promise<void> {
+  // With --json, standard output carries the one line that a script waits for.
+  const say = options.json ? console.error : console.log;
+  const file = readStackFile(stackFilePath(options));
+  const stack = new LocalStack(await planStack(file), { environment: localEnvironment(file.root, say) });
+  stack.on("line", say);
+
+  const ended = interrupted();
+  await stack.start();
+  const stopWatching = reloadOnChange(stack, file, say);
+  const { addresses } = stack;
+  const lines = Object.entries(addresses).flatMap(([name, value]) => (value ? [`  ${name.padEnd(11)}${value}`] : []));
+  console.log(
+    options.json
+      ? JSON.stringify(addresses)
+      : [`Stack ${file.stack} is running on this machine. Ctrl-C stops it.`, ...lines].join("\n"),
+  );
+  await ended;
+  stopWatching();
+  await stack.stop();
+}
+
+/** `.env` overrides the stack file, and is the only source of values that need Pulumi or Key Vault to read. */
+function localEnvironment(
+  root: string,
+  say: (line: string) => void,
+): (settings: Record<string, string>, app: string) => Record<string, string> {
+  const path = join(root, ".env");
+  const overrides = existsSync(path)
+    ? (parseEnv(new TextDecoder().decode(readFileSync(path))) as Record<string, string>)
+    : {};
+  return (settings, app) => {
+    const readable = Object.entries({ ...settings, ...overrides }).filter(([name, value]) => {
+      const unreadable = value === UNREADABLE_SECRET || value.startsWith("@Microsoft.KeyVault(");
+      if (unreadable)
+        say(`[${app}] ${name} is a secret that cannot be read here, so it is unset. Give it a value in .env.`);
+      return !unreadable;
+    });
+    return Object.fromEntries(readable);
+  };
+}
+
+/** Plans again when a file in any bundle changes. Code that does not compile leaves the old code running. */
+function reloadOnChange(stack: LocalStack, file: StackFile, say: (line: string) => void): () => void {
+  const watched = new Set<string>();
+  let reloading = Promise.resolve();
+  let queued = false;
+
+  const reload = async (): Promise<void> => {
+    queued = false;
+    const plan = await planStack(file);
+    if (watched.size === 0) return;
+    watch(plan);
+    for (const app of await stack.deploy(plan)) say(`[${app}] Reloaded.`);
+  };
+  const onChange = (): void => {
+    if (!queued) reloading = reloading.then(reload).catch((error: unknown) => say((error as Error).message));
+    queued = true;
+  };
+  const watch = (plan: Plan): void => {
+    for (const { inputs } of nodesOf<{ hash: string }>(plan, CODE_DEPLOYMENT)) {
+      const sources = JSON.parse(readFileSync(join(plan.root, BUNDLES, `${inputs.hash}.json`), "utf8")) as string[];
+      for (const path of sources.map((source) => join(plan.root, source)).filter((each) => !watched.has(each))) {
+        watched.add(path);
+        // By polling, which follows a file that an editor saves by replacing it.
+        watchFile(path, { interval: WATCH_MS }, onChange);
+      }
+    }
+  };
+
+  watch(stack.plan);
+  return () => {
+    for (const path of watched) unwatchFile(path);
+    watched.clear();
+  };
+}

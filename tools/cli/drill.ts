@@ -1,0 +1,36 @@
+import pc from "picocolors";
+import { nearest } from "../../infra/config/fields";
+import { type DrillResult, DRILLS, runDrill } from "../drills/run";
+import { InputError, readStackFile, stackFilePath } from "../plan/stack-file";
+import type { CommonOptions } from "./options";
+import { ledgerTable } from "./table";
+
+export interface DrillOptions extends CommonOptions {
+  readonly control?: boolean;
+  readonly verbose?: boolean;
+}
+
+export async function drill(name: string | undefined, options: DrillOptions): Promise<void> {
+  const { control, json, verbose } = options;
+  const runnable = Object.entries(DRILLS).filter(([, { hasControl }]) => !control || hasControl);
+  const chosen = runnable.filter(([known]) => name === undefined || known === name.toLowerCase());
+  if (name !== undefined && chosen.length === 0) {
+    throw new InputError(
+      `There is no drill ${name}${control ? " with a control" : ""}. ${nearest(
+        name,
+        runnable.map(([known]) => known),
+      )}`,
+    );
+  }
+  const base = (options.stack ?? options.config) ? readStackFile(stackFilePath(options)).config : undefined;
+  const say = json ? console.error : console.log;
+
+  const results: Record<string, DrillResult> = {};
+  for (const [known, each] of chosen) {
+    say(`${pc.bold(known)}${control ? " (control)" : ""}: ${each.fault}`);
+    const result = (results[known] = await runDrill(each, { control, base, log: verbose ? say : undefined }));
+    for (const { claim, holds } of result.checks) say(`  ${holds ? pc.green("ok    ") : pc.red("FAILED")} ${claim}`);
+    if (result.checks.some(({ holds }) => !holds)) process.exitCode = 1;
+  }
+  console.log(json ? JSON.stringify(name === undefined ? results : Object.values(results)[0]) : ledgerTable(results));
+}

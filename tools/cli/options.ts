@@ -1,0 +1,5 @@
+export interface CommonOptions {
+  readonly stack?: string;
+  readonly config?: string;
+  readonly json?: boolean;
+}

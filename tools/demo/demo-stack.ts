@@ -1,0 +1,50 @@
+import { isMap } from "../../infra/config/fields";
+import { ownConfig } from "../../infra/config/own-config";
+import { readStack } from "../../infra/config/schema";
+import type { Downstream } from "../drills/rig/downstream";
+import { programConfig, type StackFile } from "../plan/stack-file";
+
+type Settings = Readonly<Record<string, unknown>>;
+
+/**
+ * The user's stack, changed only so that its story can be told in a minute and counted: the example handlers, a
+ * downstream of ours, a quick breaker that waits for its link, and no other sender.
+ */
+export function demoStack(file: StackFile, downstream: Downstream): StackFile {
+  const { config, mistakes } = readStack(ownConfig(programConfig(file).values));
+  // Planning it as it is reports them in the user's own terms.
+  if (mistakes.length > 0) return file;
+
+  const wired = (apps: unknown, names: readonly { name: string }[] = []): Settings[] =>
+    names.map(({ name }, index) =>
+      override([apps].flat()[index], {
+        name,
+        handler: undefined,
+        env: { DOWNSTREAM_URL: downstream.urlFor(name) },
+        breaker: { stalledFor: "3s", resumeAfter: "manual" },
+      }),
+    );
+  const stream = lookUp(file.config, "switchyard:stream");
+  const changes = {
+    "switchyard:sender": undefined,
+    "switchyard:tiers": wired(lookUp(file.config, "switchyard:tiers"), config.tiers),
+    "switchyard:stream":
+      config.stream && override(stream, { consumers: wired(lookUp(stream, "consumers"), config.stream.consumers) }),
+    "switchyard:notify": config.notify?.length ? config.notify : ["oncall@example.com"],
+    "switchyard:mailFrom": config.mailFrom ?? "switchyard@example.com",
+  };
+  return { ...file, config: override(file.config, changes) };
+}
+
+// Keys in a stack file may be in any case.
+function lookUp(settings: unknown, key: string): unknown {
+  return Object.entries(isMap(settings) ? settings : {}).find(
+    ([typed]) => typed.toLowerCase() === key.toLowerCase(),
+  )?.[1];
+}
+
+function override(settings: unknown, changes: Settings): Settings {
+  const changed = Object.keys(changes).map((key) => key.toLowerCase());
+  const kept = Object.entries(isMap(settings) ? settings : {}).filter(([key]) => !changed.includes(key.toLowerCase()));
+  return Object.fromEntries([...kept, ...Object.entries(changes).filter(([, value]) => value !== undefined)]);
+}

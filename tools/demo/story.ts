@@ -1,0 +1,79 @@
+import { PRIORITY, priorityOf, RESERVED } from "../../functions/contract/routing";
+import type { Sent } from "../drills/rig/ledger";
+import { openRestartLink } from "../drills/rig/restart-link";
+import type { Rig } from "../drills/rig/rig";
+
+export interface Narrator {
+  chapter(title: string): void;
+  say(line: string): void;
+  /** Shows `status` live while `work` runs. */
+  watch<Value>(status: () => string, work: Promise<Value>): Promise<Value>;
+}
+
+const BACKLOG = 400;
+const URGENT = 20;
+
+function arrived(rig: Rig, items: readonly Sent[]): number {
+  const seen = new Set(rig.downstream.arrivals.map(({ app, ref }) => `${app} ${ref}`));
+  return items.filter(({ app, ref }) => seen.has(`${app} ${ref}`)).length;
+}
+
+export async function tellOfPriorities(rig: Rig, narrator: Narrator, high: string, low: string): Promise<void> {
+  // The tier is also named outright, since the stack file may match on other properties.
+  const send = (tier: string, count: number): Promise<Sent[]> =>
+    rig.traffic.messages(tier, count, () => ({ workMs: [100] }), {
+      [PRIORITY]: priorityOf(tier),
+      [RESERVED.tier]: tier,
+    });
+
+  narrator.chapter(`${high} overtakes a backlog of ${low}`);
+  const backlog = await send(low, BACKLOG);
+  const urgent = await send(high, URGENT);
+  narrator.say(`Sent ${BACKLOG} ${low} messages, then ${URGENT} ${high} ones.`);
+  const status = (): string => `${high} ${arrived(rig, urgent)}/${URGENT}, ${low} ${arrived(rig, backlog)}/${BACKLOG}`;
+  await narrator.watch(
+    status,
+    rig.until(`${high} is handled`, () => arrived(rig, urgent) === URGENT),
+  );
+  narrator.say(`All of ${high} is done, with ${BACKLOG - arrived(rig, backlog)} of ${low} still waiting.`);
+  await narrator.watch(status, rig.drained());
+}
+
+export async function tellOfTheStream(rig: Rig, narrator: Narrator, consumer: string): Promise<void> {
+  const events = (): Sent[] => rig.traffic.sent.filter(({ partition }) => partition !== undefined);
+  const status = (): string => `${arrived(rig, events())}/${events().length} events handled`;
+
+  narrator.chapter("A corrupt event is set aside");
+  await narrator.watch(
+    status,
+    rig.traffic.events(150, (index) => (index === 50 ? Buffer.from('{"order": 51, "tot') : undefined)),
+  );
+  await rig.drained();
+  const [record] = await rig.poison();
+  narrator.say(
+    `The poison store has its exact bytes and its error: ${record?.error.message ?? "(missing)"}. The stream went on.`,
+  );
+
+  narrator.chapter("The downstream goes offline");
+  await rig.downstream.become("refusing");
+  const told = rig.traffic.during(async () => {
+    const { reason } = await rig.until("the breaker opens", () => rig.breaker(consumer));
+    narrator.say(`The breaker opens: ${reason}.`);
+    await rig.until("the app stops", () => !rig.app(consumer).running);
+    narrator.say("Event Grid starts the workflow, which stops the app.");
+    await rig.until("the mail arrives", () => rig.mails("Circuit breaker open").length === rig.consumers.length);
+  });
+  await narrator.watch(status, told);
+
+  await rig.downstream.become("up");
+  for (const mail of rig.mails("Circuit breaker open")) {
+    narrator.say(`Mail for ${mail.to.join(", ")}: "${mail.subject}"`);
+    await (
+      await openRestartLink(mail)
+    )();
+  }
+  narrator.say("The downstream is back, so we open the mail's link and press Restart.");
+  await narrator.watch(status, rig.drained());
+  const { subject } = await rig.until("the recovery is announced", () => rig.mails("Recovered")[0]);
+  narrator.say(`The stream resumes where it stopped. Mail: "${subject}"`);
+}

@@ -1,0 +1,32 @@
+/** What a team would write without Switchyard: the library's defaults, and a handler that throws when it fails. */
+import { app } from "@azure/functions";
+import { CONNECTIONS, type ConsumerSettings, SETTINGS, type TierSettings } from "../../../functions/contract/settings";
+
+async function handle(item: unknown): Promise<void> {
+  if (typeof item !== "object") throw new Error("not a JSON object");
+  const response = await fetch(String(process.env.DOWNSTREAM_URL), { method: "POST", body: JSON.stringify(item) });
+  await response.arrayBuffer();
+  if (!response.ok) throw new Error(`the downstream answered ${response.status}`);
+}
+
+// Read only for the names of the entities.
+const names = JSON.parse(String(process.env[SETTINGS])) as TierSettings | ConsumerSettings;
+
+if ("hub" in names) {
+  app.eventHub("main", {
+    connection: CONNECTIONS.eventHubs,
+    eventHubName: names.hub,
+    consumerGroup: names.group,
+    cardinality: "many",
+    async handler(events) {
+      for (const event of events as unknown[]) await handle(event);
+    },
+  });
+} else {
+  app.serviceBusTopic("main", {
+    connection: CONNECTIONS.serviceBus,
+    topicName: names.topic,
+    subscriptionName: names.subscription,
+    handler: handle,
+  });
+}

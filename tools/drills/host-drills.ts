@@ -1,0 +1,59 @@
+/** Faults of the machines that handlers run on. */
+import { setTimeout } from "node:timers/promises";
+import { type Drill, ORDERS, ordersWith } from "./drill";
+import type { Fault } from "./rig/payload";
+
+// Nearly all that a partition can take at this rate, so that a batch is always under way.
+const slow = (): Fault => ({ workMs: [35] });
+
+export const HOST_DRILLS: Record<string, Drill> = {
+  crash: {
+    fault: "SIGKILL of workers and of whole instances, mid-batch",
+    consumers: ordersWith({ batchSize: 20 }),
+    async run({ rig, disrupt }) {
+      const app = rig.app(ORDERS);
+      await rig.traffic.during(async () => {
+        for (const index of [0, 1]) {
+          await setTimeout(1_200);
+          await app.instances[index]?.killWorker();
+          await setTimeout(1_200);
+          await disrupt(app.killInstance(index));
+        }
+      }, slow);
+    },
+  },
+
+  rebalance: {
+    fault: "scale out and in under load, once while batches are held",
+    consumers: ordersWith({ batchSize: 20, breaker: { failures: 1000, stalledFor: "12s" } }),
+    async run({ rig, disrupt }) {
+      const scaleTo = async (count: number): Promise<void> => {
+        await setTimeout(700);
+        await disrupt(rig.app(ORDERS).scaleTo(count));
+      };
+      await rig.traffic.during(async () => {
+        await scaleTo(4);
+        await scaleTo(1);
+        await rig.downstream.become("refusing");
+        await scaleTo(3);
+        await rig.downstream.become("up");
+        await scaleTo(2);
+      }, slow);
+    },
+  },
+
+  "long-job": {
+    fault: "a message outlasts its lock several times, and a deployment interrupts it",
+    tiers: [{ name: "high", lockDuration: "5s", attempts: 1 }],
+    async run({ rig, check, deployFix }) {
+      await rig.traffic.messages("high", 1, () => ({ workMs: [55_000, 500] }));
+      await rig.until("the job starts", () => rig.downstream.began.length > 0);
+      await setTimeout(15_500);
+      check("its lock held", rig.downstream.began.length === 1);
+      await deployFix();
+      const { overlapped, attempt } = await rig.until("the job is done", () => rig.downstream.arrivals[0]);
+      check("it never runs twice at once", !overlapped && rig.downstream.began.length === 2);
+      check("no attempt is spent", attempt === 1);
+    },
+  },
+};

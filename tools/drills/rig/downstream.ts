@@ -1,0 +1,42 @@
+import { fork } from "node:child_process";
+import { join } from "node:path";
+import { LOOPBACK } from "../../local/loopback";
+import { kill, nodeOptions } from "../../processes";
+import type { Mode, Report } from "./downstream-process";
+import type { Arrival } from "./payload";
+
+export class Downstream {
+  readonly arrivals: Arrival[] = [];
+  /** Items that it has started slow work on. */
+  readonly began: string[] = [];
+  readonly #child = fork(join(__dirname, "downstream-process.ts"), nodeOptions());
+  #port = 0;
+  #changed: (() => void) | undefined;
+
+  constructor() {
+    this.#child.on("message", (report: Report) => {
+      if ("arrival" in report) this.arrivals.push(report.arrival);
+      else if ("began" in report) this.began.push(report.began);
+      else {
+        this.#port = report.port;
+        this.#changed?.();
+      }
+    });
+  }
+
+  urlFor(app: string): string {
+    return `http://${LOOPBACK}:${this.#port}/${app}/`;
+  }
+
+  /** When it resolves, every earlier arrival has been reported. */
+  become(mode: Mode): Promise<void> {
+    return new Promise((resolve) => {
+      this.#changed = resolve;
+      this.#child.send(mode);
+    });
+  }
+
+  stop(): Promise<void> {
+    return kill(this.#child);
+  }
+}

@@ -1,0 +1,49 @@
+import type { Arrival } from "./payload";
+
+export interface Sent {
+  readonly ref: string;
+  readonly bytes: Buffer;
+  /** The tier or consumer that must get it. */
+  readonly app: string;
+  /** An event's partition: items in one must first arrive in the order of sending. */
+  readonly partition?: string;
+}
+
+export interface Ledger {
+  readonly sent: number;
+  readonly processed: number;
+  readonly poisoned: number;
+  readonly lost: number;
+  readonly duplicates: number;
+  readonly outOfOrder: number;
+}
+
+/** The items whose exact bytes are among these poison records' bodies. */
+export function poisonedAmong(sent: readonly Sent[], bodies: readonly string[]): Sent[] {
+  const kept = new Set(bodies);
+  return sent.filter(({ bytes }) => kept.has(bytes.toString("base64")));
+}
+
+/** Counts from the outside: what was sent, against what the downstream accepted and what the poison store holds. */
+export function ledgerOf(sent: readonly Sent[], arrivals: readonly Arrival[], poisonBodies: readonly string[]): Ledger {
+  const indexOf = new Map(sent.map(({ app, ref }, index) => [`${app} ${ref}`, index]));
+  const arrived = new Set<Sent>();
+  const furthest = new Map<string, number>();
+  let [duplicates, outOfOrder] = [0, 0];
+
+  for (const { app, ref, redriven } of arrivals) {
+    const index = indexOf.get(`${app} ${ref}`) ?? -1;
+    const item = sent[index];
+    if (!item) continue;
+    if (arrived.has(item)) duplicates++;
+    else if (item.partition !== undefined && !redriven) {
+      if (index < (furthest.get(item.partition) ?? -1)) outOfOrder++;
+      else furthest.set(item.partition, index);
+    }
+    arrived.add(item);
+  }
+
+  const poisoned = new Set(poisonedAmong(sent, poisonBodies));
+  const lost = sent.filter((item) => !arrived.has(item) && !poisoned.has(item)).length;
+  return { sent: sent.length, processed: arrived.size, poisoned: poisonBodies.length, lost, duplicates, outOfOrder };
+}

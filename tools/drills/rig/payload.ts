@@ -1,0 +1,28 @@
+/** The body of an item in a drill. It carries its own fault, so that the fault follows it through every retry. */
+export interface Payload {
+  readonly ref: string;
+  readonly fault?: Fault;
+}
+
+export interface Fault {
+  /** The downstream answers `status` (500) this many times before it accepts the item. */
+  readonly refusals?: number;
+  readonly status?: number;
+  /** How long the downstream works on each request for it; the last figure repeats. */
+  readonly workMs?: readonly number[];
+  /** What the handler itself does. */
+  readonly handler?: "exit" | "spin" | "reject-until-fixed";
+}
+
+/** One request that the downstream accepted. */
+export interface Arrival {
+  readonly ref: string;
+  /** The first part of its path: the tier or consumer that sent it. */
+  readonly app: string;
+  readonly id: string;
+  readonly attempt: number;
+  readonly redriven: boolean;
+  /** Another request for the item was still open when this one came. */
+  readonly overlapped: boolean;
+  readonly at: number;
+}

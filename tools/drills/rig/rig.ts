@@ -1,0 +1,129 @@
+import { setTimeout } from "node:timers/promises";
+import type { ContainerClient } from "@azure/storage-blob";
+import { PoisonStore } from "../../../functions/azure/poison-store";
+import { AzureTable } from "../../../functions/azure/table";
+import { BREAKER_PARTITION, BREAKER_ROW, type BreakerRow } from "../../../functions/contract/breaker";
+import type { PoisonRecord } from "../../../functions/contract/poison";
+import { UNROUTED } from "../../../functions/contract/routing";
+import type { Mail } from "../../local/cloud";
+import type { Partition } from "../../local/event-hubs/hub";
+import type { App } from "../../local/functions/app";
+import type { LocalStack } from "../../local/stack";
+import type { Store } from "../../local/storage/storage";
+import type { Downstream } from "./downstream";
+import { type Ledger, ledgerOf } from "./ledger";
+import { Traffic } from "./traffic";
+
+interface AppOutputs {
+  readonly poison: string;
+  readonly state: string;
+  readonly redrive?: string;
+  readonly group?: string;
+}
+
+interface Outputs {
+  readonly messages?: { readonly order: readonly string[]; readonly tiers: Readonly<Record<string, AppOutputs>> };
+  readonly events?: { readonly consumers: Readonly<Record<string, AppOutputs>> };
+}
+
+/** What was waited for did not happen. */
+export class NeverHappened extends Error {}
+
+const PATIENCE_MS = 75_000;
+const LOOK_MS = 100;
+
+/** A running stack, its traffic and its downstream, seen from outside. Tiers and consumers go by their names in the stack file. */
+export class Rig {
+  readonly traffic: Traffic;
+  /** Most urgent first. */
+  readonly tiers: readonly string[];
+  readonly consumers: readonly string[];
+  readonly #outputs: Outputs;
+
+  constructor(
+    readonly stack: LocalStack,
+    readonly downstream: Downstream,
+  ) {
+    this.#outputs = stack.plan.outputs;
+    this.tiers = this.#outputs.messages?.order ?? [];
+    this.consumers = Object.keys(this.#outputs.events?.consumers ?? {});
+    this.traffic = new Traffic(stack, this.consumers[0] ?? "");
+  }
+
+  app(name: string): App {
+    const app = [`events-consumer-${name}`, `messages-tier-${name}`, name]
+      .map((key) => this.stack.apps.get(key))
+      .find(Boolean);
+    if (!app) throw new Error(`There is no app ${name}.`);
+    return app;
+  }
+
+  store(name: string, kind: "poison" | "state" | "redrive"): Store {
+    const { messages, events } = this.#outputs;
+    return this.stack.services.storage.find(
+      { ...messages?.tiers, ...events?.consumers }[name]?.[kind] ?? `${name}'s ${kind}`,
+    );
+  }
+
+  table(name: string): AzureTable {
+    return new AzureTable(this.stack.services.storage.table(this.store(name, "state")));
+  }
+
+  poisonContainer(name: string): ContainerClient {
+    return this.stack.services.storage.container(this.store(name, "poison"));
+  }
+
+  async breaker(name: string): Promise<BreakerRow | undefined> {
+    return (await this.table(name).get(BREAKER_PARTITION, BREAKER_ROW))?.columns as BreakerRow | undefined;
+  }
+
+  async poison(): Promise<PoisonRecord[]> {
+    const records: (PoisonRecord | undefined)[] = [];
+    for (const name of [...this.tiers, ...this.consumers]) {
+      const store = new PoisonStore(this.poisonContainer(name));
+      for await (const record of store.names()) records.push((await store.get(record))?.record);
+    }
+    return records.filter((record) => record !== undefined);
+  }
+
+  mails(subject: "Circuit breaker open" | "Recovered"): Mail[] {
+    return this.stack.cloud.mailbox.filter((mail) => mail.subject.startsWith(subject));
+  }
+
+  get deadLettered(): number {
+    return (this.stack.services.serviceBus?.entity.subscriptions ?? []).reduce(
+      (sum, { deadLetters }) => sum + (deadLetters?.size ?? 0),
+      0,
+    );
+  }
+
+  async until<Value>(what: string, look: () => Value | Promise<Value>): Promise<NonNullable<Value>> {
+    for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await setTimeout(LOOK_MS)) {
+      const value = await look();
+      if (value) return value;
+    }
+    throw new NeverHappened(what);
+  }
+
+  /** Waits until the brokers hold nothing more for any app, whatever became of it. */
+  async drained(): Promise<void> {
+    const { serviceBus, eventHubs } = this.stack.services;
+    const subscriptions = serviceBus?.entity.subscriptions.filter(({ id }) => !id.endsWith(`/${UNROUTED}`)) ?? [];
+    const groups = Object.values(this.#outputs.events?.consumers ?? {}).map(({ group = "" }) => group);
+    const caughtUp = ({ reached, next }: Partition): boolean =>
+      groups.every((group) => (reached.get(group) ?? -1) === next - 1);
+    await this.until(
+      "the backlog is drained",
+      () => subscriptions.every(({ size }) => size === 0) && (eventHubs?.entity.partitions ?? []).every(caughtUp),
+    );
+  }
+
+  async ledger(): Promise<Ledger> {
+    await this.downstream.become("up");
+    return ledgerOf(
+      this.traffic.sent,
+      this.downstream.arrivals,
+      (await this.poison()).map(({ body }) => body),
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import { setTimeout } from "node:timers/promises";
+import { EventHubProducerClient } from "@azure/event-hubs";
+import { ServiceBusClient, type ServiceBusSender } from "@azure/service-bus";
+import { PRIORITY, priorityOf } from "../../../functions/contract/routing";
+import type { LocalStack } from "../../local/stack";
+import type { Sent } from "./ledger";
+import type { Fault } from "./payload";
+
+/** An item's fault, or its whole body, by its number. */
+export type Script = (index: number) => Fault | Buffer | undefined;
+
+const EVENTS_PER_SECOND = 100;
+const MESSAGES_PER_SEND = 250;
+
+/** Sends with the real SDKs, and remembers what the broker accepted. */
+export class Traffic {
+  readonly sent: Sent[] = [];
+  readonly #bus: ServiceBusClient | undefined;
+  readonly #topic: ServiceBusSender | undefined;
+  readonly #hub: EventHubProducerClient | undefined;
+  #events = 0;
+  #refs = 0;
+
+  constructor(
+    private readonly stack: LocalStack,
+    /** The consumer whose arrivals count. */
+    private readonly consumer: string,
+  ) {
+    const { serviceBus, eventHubs, topic, hub } = stack.addresses;
+    this.#bus = serviceBus ? new ServiceBusClient(serviceBus) : undefined;
+    this.#topic = topic ? this.#bus?.createSender(topic) : undefined;
+    this.#hub = eventHubs && hub ? new EventHubProducerClient(eventHubs, hub) : undefined;
+  }
+
+  get topic(): ServiceBusSender {
+    if (!this.#topic) throw new Error("This stack has no tiers.");
+    return this.#topic;
+  }
+
+  async messages(
+    tier: string,
+    count: number,
+    script?: Script,
+    properties: Record<string, string> = { [PRIORITY]: priorityOf(tier) },
+  ): Promise<Sent[]> {
+    const items = Array.from({ length: count }, (_, index) => this.#item(tier, script?.(index)));
+    for (let start = 0; start < count; start += MESSAGES_PER_SEND) {
+      const some = items.slice(start, start + MESSAGES_PER_SEND);
+      await this.topic.sendMessages(
+        some.map(({ ref, bytes }) => ({ messageId: ref, body: bytes, applicationProperties: properties })),
+      );
+      this.sent.push(...some);
+    }
+    return items;
+  }
+
+  /** A steady stream, dealt round the partitions, until `count` are sent or `until` resolves. */
+  async events(count: number, script?: Script, until?: Promise<unknown>): Promise<Sent[]> {
+    const partitions = this.stack.services.eventHubs?.entity.partitions.length;
+    if (!this.#hub || !partitions) throw new Error("This stack has no stream.");
+    const end = (): number => (count = 0);
+    until?.then(end, end);
+    const items: Sent[] = [];
+    for (const start = Date.now(); items.length < count;) {
+      const partition = String(this.#events++ % partitions);
+      const item = { ...this.#item(this.consumer, script?.(items.length)), partition };
+      await this.#hub.sendBatch([{ body: item.bytes }], { partitionId: partition });
+      this.sent.push(item);
+      const early = start + (items.push(item) * 1000) / EVENTS_PER_SECOND - Date.now();
+      if (early > 0) await setTimeout(early);
+    }
+    return items;
+  }
+
+  /** Keeps the stream flowing while `story` runs. */
+  async during(story: () => Promise<unknown>, script?: Script): Promise<void> {
+    const told = story();
+    await Promise.all([this.events(Infinity, script, told), told]);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#bus?.close(), this.#hub?.close()]);
+  }
+
+  #item(app: string, content: Fault | Buffer | undefined): Sent {
+    const ref = `item-${++this.#refs}`;
+    return {
+      ref,
+      app,
+      bytes: Buffer.isBuffer(content) ? content : Buffer.from(JSON.stringify({ ref, fault: content })),
+    };
+  }
+}

@@ -1,0 +1,164 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { CONNECTIONS } from "../../functions/contract/settings";
+import { LocalStack } from "../local/stack";
+import { planStack } from "../plan/plan";
+import type { StackFile } from "../plan/stack-file";
+import { BREAKER_DRILLS } from "./breaker-drills";
+import { controlCode, controlPlan } from "./control";
+import type { Drill, Stage } from "./drill";
+import { HOST_DRILLS } from "./host-drills";
+import { ITEM_DRILLS } from "./item-drills";
+import { Downstream } from "./rig/downstream";
+import { type Ledger, poisonedAmong, type Sent } from "./rig/ledger";
+import { NeverHappened, Rig } from "./rig/rig";
+import { StorageLink } from "./rig/storage-link";
+
+export const DRILLS: Readonly<Record<string, Drill>> = { ...ITEM_DRILLS, ...BREAKER_DRILLS, ...HOST_DRILLS };
+
+export interface DrillResult extends Ledger {
+  readonly deadLettered: number;
+  readonly checks: readonly { readonly claim: string; readonly holds: boolean }[];
+}
+
+export interface DrillOptions {
+  readonly control?: boolean;
+  /** Stack config for all that the drill does not set itself. */
+  readonly base?: StackFile["config"];
+  readonly log?: (line: string) => void;
+}
+
+const INSTANCES = 2;
+const PARTITIONS = 4;
+
+export async function runDrill(drill: Drill, { control = false, base, log }: DrillOptions = {}): Promise<DrillResult> {
+  const cleanUps: (() => unknown)[] = [];
+  try {
+    const root = mkdtempSync(join(tmpdir(), "switchyard-drill-"));
+    const downstream = new Downstream();
+    const links = {
+      [CONNECTIONS.state]: await new StorageLink().open(),
+      [CONNECTIONS.poison]: await new StorageLink().open(),
+    };
+    cleanUps.push(
+      () => rmSync(root, { recursive: true }),
+      () => downstream.stop(),
+      ...Object.values(links).map((link) => () => link.close()),
+    );
+    await downstream.become("up");
+
+    writeHandler(root, "handler.ts", false);
+    writeHandler(root, "fixed.ts", true);
+    const file = stackFileOf(drill, root, downstream, base);
+    const plan = await planStack(file);
+    const stack = new LocalStack(control ? controlPlan(plan) : plan, {
+      instances: INSTANCES,
+      ...(control && { code: controlCode }),
+      environment: (settings) => ({
+        ...settings,
+        ...Object.fromEntries(
+          Object.entries(links).flatMap(([name, link]) => (settings[name] ? [[name, link.route(settings[name])]] : [])),
+        ),
+      }),
+    });
+    const counts = { stops: 0, crashes: 0 };
+    stack.on("state", (app, state) => (counts.stops += Number(state === "Stopped" && !app.endsWith("-watcher"))));
+    stack.on("crash", () => counts.crashes++);
+    stack.on("line", (line) => log?.(line));
+    await stack.start();
+    const rig = new Rig(stack, downstream);
+    cleanUps.push(
+      () => stack.stop(),
+      () => rig.traffic.close(),
+    );
+
+    const disrupt: Stage["disrupt"] = async (action) => {
+      counts.crashes++;
+      await action;
+    };
+    return await perform(drill, () => counts.stops + counts.crashes, {
+      ...{ rig, control, disrupt },
+      stops: () => counts.stops,
+      cutStorage: (cut) => Object.values(links).forEach((link) => link.setCut(cut)),
+      async deployFix() {
+        writeHandler(root, "handler.ts", true);
+        await disrupt(stack.deploy(await planStack(file)));
+      },
+    });
+  } finally {
+    for (const cleanUp of cleanUps.reverse()) await cleanUp();
+  }
+}
+
+async function perform(
+  drill: Drill,
+  disruptions: () => number,
+  stage: Omit<Stage, "check" | "expectPoisoned">,
+): Promise<DrillResult> {
+  const { rig } = stage;
+  const checks: DrillResult["checks"][number][] = [];
+  const check: Stage["check"] = (claim, holds) => void checks.push({ claim, holds });
+  let expected: readonly (Sent | undefined)[] = [];
+  try {
+    await drill.run({ ...stage, check, expectPoisoned: (items) => (expected = items) });
+    await rig.drained();
+  } catch (error) {
+    if (!(error instanceof NeverHappened)) throw error;
+    check(error.message, false);
+  }
+
+  const ledger = await rig.ledger();
+  const poisoned = poisonedAmong(
+    rig.traffic.sent,
+    (await rig.poison()).map(({ body }) => body),
+  );
+  const inHand = drill.consumers
+    ? PARTITIONS * (drill.consumers[0]?.batchSize ?? 100)
+    : INSTANCES * (drill.tiers?.[0]?.concurrency ?? 16);
+  check("nothing is lost", ledger.lost === 0);
+  check("nothing is out of order", ledger.outOfOrder === 0);
+  check("nothing is dead-lettered", rig.deadLettered === 0);
+  check(
+    `exactly the ${expected.length} expected are poisoned`,
+    ledger.poisoned === expected.length && expected.every((item) => item && poisoned.includes(item)),
+  );
+  check(
+    `at most ${disruptions() * inHand} duplicates, for ${disruptions()} crashes and stops`,
+    ledger.duplicates <= disruptions() * inHand,
+  );
+  return { ...ledger, deadLettered: rig.deadLettered, checks };
+}
+
+function writeHandler(root: string, name: string, fixed: boolean): void {
+  const source = JSON.stringify(join(__dirname, "handlers", "handler"));
+  writeFileSync(
+    join(root, name),
+    `import { drillHandler } from ${source};\nexport default drillHandler(${String(fixed)});\n`,
+  );
+}
+
+function stackFileOf(
+  { tiers, consumers }: Drill,
+  root: string,
+  downstream: Downstream,
+  base: StackFile["config"] = {},
+): StackFile {
+  const wired = (app: { name: string }): object => ({
+    handler: "handler.ts",
+    env: { DOWNSTREAM_URL: downstream.urlFor(app.name) },
+    ...app,
+  });
+  const config = {
+    "azure-native:location": "westeurope",
+    ...Object.fromEntries(
+      Object.entries(base).filter(([key]) => !/^switchyard:(tiers|stream|sender|notify|mailFrom|webhook)$/i.test(key)),
+    ),
+    ...(tiers && { "switchyard:tiers": tiers.map(wired) }),
+    ...(consumers && { "switchyard:stream": { partitions: PARTITIONS, consumers: consumers.map(wired) } }),
+    "switchyard:notify": ["oncall@example.com"],
+    "switchyard:mailFrom": "switchyard@example.com",
+    "switchyard:webhook": "https://hooks.example.com/drill",
+  };
+  return { stack: "drill", root, config };
+}

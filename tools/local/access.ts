@@ -1,0 +1,66 @@
+import { roleName, type RoleName } from "../../infra/config/roles";
+import { TYPES } from "../plan/arm/kinds";
+import { nodesOf } from "../plan/graph";
+import type { Plan } from "../plan/plan";
+
+/** The person running `dev`, who may do anything. */
+export const DEVELOPER = "developer";
+
+// learn.microsoft.com/azure/role-based-access-control/built-in-roles, in short.
+const ACTIONS: Partial<Record<RoleName, readonly string[]>> = {
+  "Azure Event Hubs Data Receiver": ["hub/receive"],
+  "Azure Event Hubs Data Sender": ["hub/send"],
+  "Azure Service Bus Data Receiver": ["bus/receive"],
+  "Azure Service Bus Data Sender": ["bus/send"],
+  "EventGrid Data Sender": ["grid/send"],
+  "Monitoring Metrics Publisher": ["insights/write"],
+  Reader: ["read"],
+  "Storage Blob Data Contributor": ["blob/read", "blob/write"],
+  "Storage Blob Data Owner": ["blob/read", "blob/write", "blob/own"],
+  "Storage Blob Data Reader": ["blob/read"],
+  "Storage Queue Data Contributor": ["queue/read", "queue/write"],
+  "Storage Table Data Contributor": ["table/read", "table/write"],
+  "Storage Table Data Reader": ["table/read"],
+};
+
+/** What a plan's role assignments allow. */
+export class Access {
+  readonly #grants: { principalId: string; scope: string; actions: readonly string[] }[];
+  readonly #identities: { id: string; clientId: string; principalId: string }[];
+
+  constructor(plan: Plan) {
+    const custom = nodesOf<{ permissions: { actions: string[] }[] }>(plan, TYPES.roleDefinition);
+    this.#grants = nodesOf<{ principalId: string; scope: string; roleDefinitionId: string }>(
+      plan,
+      TYPES.roleAssignment,
+    ).map(({ inputs }) => {
+      const guid = inputs.roleDefinitionId.slice(-36);
+      const name = roleName(guid);
+      const own = custom
+        .find(({ azureName }) => azureName === guid)
+        ?.inputs.permissions.flatMap(({ actions }) => actions);
+      return { ...inputs, actions: (name ? ACTIONS[name] : own) ?? [] };
+    });
+    this.#identities = nodesOf(plan, TYPES.identity).map(({ id, outputs }) => ({
+      id,
+      ...(outputs as { clientId: string; principalId: string }),
+    }));
+  }
+
+  allows(principal: string | undefined, action: string, resourceId: string): boolean {
+    if (principal === DEVELOPER) return true;
+    return this.#grants.some(
+      ({ principalId, scope, actions }) =>
+        principalId === principal && actions.includes(action) && `${resourceId}/`.startsWith(`${scope}/`),
+    );
+  }
+
+  demand(who: string, principal: string | undefined, action: string, resourceId: string): void {
+    if (!this.allows(principal, action, resourceId))
+      throw new Error(`${who} has no role that allows ${action} on ${resourceId}.`);
+  }
+
+  identity(id: string | undefined): { clientId: string; principalId: string } | undefined {
+    return this.#identities.find((identity) => identity.id === id);
+  }
+}

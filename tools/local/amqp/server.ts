@@ -1,0 +1,218 @@
+/** The AMQP 1.0 that Service Bus and Event Hubs share: claims, management requests, and links. */
+import { createServer } from "node:net";
+import rhea, {
+  type Connection,
+  type Delivery,
+  type EventContext,
+  type Message,
+  type Receiver,
+  type Sender,
+} from "rhea";
+import { listen, type Listening, LOOPBACK } from "../loopback";
+import { Refusal, unbatch } from "./messages";
+
+/** A link on which a client receives. */
+export interface Outlet {
+  readonly link: Sender;
+  /** Aborts when the link or its connection ends. */
+  readonly signal: AbortSignal;
+  /** Sends if the client has credit and `next` has something; `next` is not called otherwise. */
+  pump(): void;
+}
+
+export interface Source {
+  next(): { message: Message; tag?: Buffer } | undefined;
+  /** Throws a `Refusal` if the outcome cannot be applied. */
+  settle?(tag: Buffer, outcome: "accepted" | "modified" | "released" | "rejected", state: unknown): void;
+}
+
+/** Addresses come in lower case, with no host. Any of these may throw a `Refusal`. */
+export interface Broker {
+  readonly mostBytes: number;
+  openTarget(address: string, principal: string | undefined): (messages: Message[], envelope: Message) => void;
+  openSource(address: string, principal: string | undefined, outlet: Outlet): Source;
+  /** Returns the reply's body, or undefined for "no content". */
+  manage(entity: string, principal: string | undefined, request: Message): unknown;
+}
+
+const CBS = "$cbs";
+const MANAGEMENT = /\/?\$management$/;
+const OUTCOMES = ["accepted", "modified", "released", "rejected"] as const;
+
+export function connectionString(port: number, principal: string): string {
+  // The key's name says who is calling. The key itself guards nothing, on a port that only this machine can reach.
+  return `Endpoint=sb://${LOOPBACK}:${port};SharedAccessKeyName=${principal};SharedAccessKey=local;UseDevelopmentEmulator=true`;
+}
+
+export function serveAmqp(broker: Broker): Promise<Listening> {
+  const container = rhea.create_container();
+  const mechanisms = container.sasl_server_mechanisms as { enable_anonymous(): void } & Record<string, unknown>;
+  mechanisms.enable_anonymous();
+  // What the .NET SDK asks for; it means that claims follow on $cbs.
+  mechanisms.MSSBCBS = mechanisms.ANONYMOUS;
+  const options = {
+    max_frame_size: 65_536,
+    treat_modified_as_released: false,
+    receiver_options: { autoaccept: false, max_message_size: broker.mostBytes },
+    sender_options: { treat_modified_as_released: false, max_message_size: broker.mostBytes },
+  };
+  return listen(
+    createServer({ noDelay: true }, (socket) => {
+      const connection = container.create_connection(options as never);
+      const closed = new AbortController();
+      socket.once("close", () => closed.abort());
+      new Client(broker, connection, closed.signal);
+      (connection as unknown as { accept(socket: unknown): void }).accept(socket);
+    }),
+  );
+}
+
+/** One connection. */
+class Client {
+  #principal: string | undefined;
+  readonly #replyLinks: Sender[] = [];
+
+  constructor(
+    private readonly broker: Broker,
+    connection: Connection,
+    private readonly closed: AbortSignal,
+  ) {
+    connection.on(
+      "receiver_open",
+      ({ receiver }: EventContext) => receiver && attach(receiver, () => this.#accept(receiver)),
+    );
+    connection.on("sender_open", ({ sender }: EventContext) => sender && attach(sender, () => this.#offer(sender)));
+    // A client's farewell, however abrupt, is no error of ours.
+    for (const event of [
+      "error",
+      "protocol_error",
+      "disconnected",
+      "connection_error",
+      "session_error",
+      "sender_error",
+      "receiver_error",
+    ])
+      connection.on(event, () => undefined);
+  }
+
+  #accept(link: Receiver): void {
+    const address = addressOf(link.target);
+    const deliver =
+      address === CBS || MANAGEMENT.test(address) ? undefined : this.broker.openTarget(address, this.#principal);
+    link.on("message", ({ message, delivery }: Required<EventContext>) => {
+      try {
+        if (deliver) {
+          const { messages, envelope } = unbatch(message, delivery.format, this.broker.mostBytes);
+          deliver(messages, envelope);
+        } else {
+          this.#reply(link, address, message);
+        }
+        delivery.accept();
+      } catch (error) {
+        delivery.reject(conditionOf(error));
+      }
+    });
+  }
+
+  #reply(link: Receiver, address: string, request: Message): void {
+    let [status, description, condition, body]: [number, string, string?, unknown?] = [200, "OK"];
+    try {
+      if (address === CBS) this.#principal = /[?&]skn=([^&]*)/.exec(String(request.body))?.[1];
+      else body = this.broker.manage(address.replace(MANAGEMENT, ""), this.#principal, request);
+      if (address !== CBS && body === undefined) status = 204;
+    } catch (error) {
+      ({ condition, description } = conditionOf(error));
+      status = 400;
+    }
+    const open = this.#replyLinks.filter((each) => each.is_open());
+    const sender =
+      open.find((each) => each.name === request.reply_to) ??
+      open.find((each) => each.session === link.session && addressOf(each.source) === address);
+    const code = rhea.types.wrap_int(status);
+    sender?.send({
+      body,
+      correlation_id: request.message_id,
+      application_properties: {
+        "status-code": code,
+        statusCode: code,
+        "status-description": description,
+        statusDescription: description,
+        ...(condition && { "error-condition": condition }),
+      },
+    });
+  }
+
+  #offer(link: Sender): void {
+    const address = addressOf(link.source);
+    if (address === CBS || MANAGEMENT.test(address)) return void this.#replyLinks.push(link);
+
+    const detached = new AbortController();
+    const signal = AbortSignal.any([this.closed, detached.signal]);
+    // rhea spends credit only as it writes, which is later than our sends.
+    const flow = link as unknown as { credit: number; delivery_count: number };
+    let sent = 0;
+    const pump = (): void => {
+      while (!signal.aborted && link.sendable() && flow.delivery_count + flow.credit > sent) {
+        const next = source.next();
+        if (!next) return;
+        link.send(next.message, next.tag);
+        sent++;
+      }
+    };
+    const source = this.broker.openSource(address, this.#principal, { link, signal, pump });
+    link.on("sendable", pump).on("sender_close", () => detached.abort());
+    link.on("sender_draining", () => {
+      pump();
+      sent = flow.delivery_count + flow.credit;
+      // After the transfers are out, or rhea would forfeit their credit too.
+      setImmediate(() => {
+        link.set_drained(true);
+        (link.connection as unknown as { _register(): void })._register();
+      });
+    });
+    for (const outcome of OUTCOMES)
+      link.on(outcome, ({ delivery }: Required<EventContext>) =>
+        answer(delivery, () => source.settle?.(Buffer.from(delivery.tag), outcome, delivery.remote_state)),
+      );
+  }
+}
+
+function attach(link: Sender | Receiver, open: () => void): void {
+  try {
+    open();
+    link.set_source(link.source);
+    link.set_target(link.target);
+  } catch (error) {
+    link.close(conditionOf(error));
+  }
+}
+
+// The SDK waits for "accepted" whatever it asked for, and takes "rejected" to mean that its request failed.
+function answer(delivery: Delivery, apply: () => void): void {
+  const outcomes = rhea.message as unknown as Record<
+    "accepted" | "rejected",
+    (fields: object) => { described(): unknown }
+  >;
+  try {
+    apply();
+    delivery.update(true, outcomes.accepted({}).described());
+  } catch (error) {
+    delivery.update(true, outcomes.rejected({ error: conditionOf(error) }).described());
+  }
+  // Otherwise rhea keeps its slot, and stalls after 2,048 of them.
+  (delivery as { remote_settled: boolean }).remote_settled = true;
+}
+
+function addressOf(terminus: { address?: string } | undefined): string {
+  return (terminus?.address ?? "")
+    .replace(/^\w+:\/\/[^/]+/, "")
+    .replace(/^\//, "")
+    .toLowerCase();
+}
+
+function conditionOf(error: unknown): { condition: string; description: string } {
+  return {
+    condition: error instanceof Refusal ? error.condition : "amqp:internal-error",
+    description: (error as Error).message,
+  };
+}

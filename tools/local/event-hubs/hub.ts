@@ -1,0 +1,94 @@
+import { createHash } from "node:crypto";
+import { EventEmitter } from "node:events";
+import type { Message } from "rhea";
+import { TYPES } from "../../plan/arm/kinds";
+import { type Node, nodesOf } from "../../plan/graph";
+import type { Plan } from "../../plan/plan";
+
+export interface StoredEvent {
+  readonly message: Message;
+  readonly partitionKey: string | undefined;
+  readonly sequenceNumber: number;
+  readonly offset: string;
+  readonly enqueuedAt: Date;
+}
+
+/** An append-only log. It emits "available" after each append. */
+export class Partition extends EventEmitter {
+  /** By consumer group, the furthest checkpoint ever written: a former owner can move the stored one back. */
+  readonly reached = new Map<string, number>();
+  #events: StoredEvent[] = [];
+  #first = 0;
+
+  constructor(readonly id: string) {
+    super();
+    this.setMaxListeners(0);
+  }
+
+  get first(): number {
+    return this.#first;
+  }
+
+  /** The sequence number that the next event will get. */
+  get next(): number {
+    return this.#first + this.#events.length;
+  }
+
+  append(messages: readonly Message[], partitionKey: string | undefined): void {
+    for (const message of messages) {
+      const sequenceNumber = this.next;
+      this.#events.push({
+        message,
+        partitionKey,
+        sequenceNumber,
+        offset: String(sequenceNumber * 512),
+        enqueuedAt: new Date(),
+      });
+    }
+    this.emit("available");
+  }
+
+  /** A reader that asks for events that have expired gets the oldest that are left, and is not told. */
+  read(from: number, most: number): StoredEvent[] {
+    const start = Math.max(0, from - this.#first);
+    return this.#events.slice(start, start + most);
+  }
+
+  expireBefore(time: number): void {
+    const kept = this.#events.findIndex(({ enqueuedAt }) => enqueuedAt.getTime() >= time);
+    const count = kept < 0 ? this.#events.length : kept;
+    this.#first += count;
+    if (count > 0) this.#events = this.#events.slice(count);
+  }
+}
+
+export interface HubInputs {
+  readonly partitionCount: number;
+  readonly retentionDescription: { readonly retentionTimeInHours: number };
+}
+
+/** learn.microsoft.com/azure/event-hubs/event-hubs-features */
+export class Hub {
+  readonly id: string;
+  readonly name: string;
+  readonly groups: readonly string[];
+  readonly partitions: readonly Partition[];
+  readonly #retentionMs: number;
+  #turn = 0;
+
+  constructor(plan: Plan, { id, azureName, inputs }: Node<HubInputs>) {
+    [this.id, this.name] = [id, azureName];
+    this.groups = ["$default", ...nodesOf(plan, TYPES.consumerGroup, id).map((group) => group.azureName.toLowerCase())];
+    this.partitions = Array.from({ length: inputs.partitionCount }, (_, index) => new Partition(String(index)));
+    this.#retentionMs = inputs.retentionDescription.retentionTimeInHours * 3_600_000;
+  }
+
+  /** One key always goes to one partition, though not to the one that Azure's hash would choose. */
+  publish(messages: readonly Message[], partitionKey: string | undefined, chosen?: Partition): void {
+    const index =
+      partitionKey === undefined ? this.#turn++ : createHash("sha256").update(partitionKey).digest().readUInt32BE();
+    const partition = chosen ?? this.partitions[index % this.partitions.length];
+    partition?.expireBefore(Date.now() - this.#retentionMs);
+    partition?.append(messages, partitionKey);
+  }
+}

@@ -1,0 +1,78 @@
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { unzipSync } from "fflate";
+import { Instance, type InstanceOptions } from "./instance";
+import type { HostJson } from "./listener";
+
+export interface AppOptions extends Omit<InstanceOptions, "folder" | "host"> {
+  readonly id: string;
+  readonly name: string;
+  readonly scratch: string;
+  readonly maxInstances: number;
+  readonly onState: (state: "Running" | "Stopped") => void;
+}
+
+/** A function app: a state, some code, and its instances. Changes take turns, as they do in Resource Manager. */
+export class App {
+  readonly instances: Instance[] = [];
+  #running = true;
+  #wanted = 1;
+  #code: Pick<InstanceOptions, "folder" | "host"> | undefined;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(readonly options: AppOptions) {}
+
+  get running(): boolean {
+    return this.#running;
+  }
+
+  /** Ends running calls, as Flex does by default. A stopped app stays stopped. */
+  deploy(zip: Uint8Array): Promise<void> {
+    return this.#change(async () => {
+      const folder = mkdtempSync(join(this.options.scratch, "app-"));
+      const files = unzipSync(zip);
+      for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
+      this.#code = { folder, host: JSON.parse(new TextDecoder().decode(files["host.json"])) as HostJson };
+      await Promise.all(this.instances.splice(0).map((instance) => instance.stop()));
+    });
+  }
+
+  setRunning(running: boolean): Promise<void> {
+    return this.#change(() => {
+      if (running !== this.#running) this.options.onState(running ? "Running" : "Stopped");
+      this.#running = running;
+    });
+  }
+
+  scaleTo(count: number): Promise<void> {
+    return this.#change(() => void (this.#wanted = Math.min(count, this.options.maxInstances)));
+  }
+
+  /** The platform replaces it. */
+  killInstance(index: number): Promise<void> {
+    return this.#change(() => this.instances.splice(index, 1)[0]?.kill());
+  }
+
+  async shutDown(): Promise<void> {
+    await this.#change(async () => {
+      this.#code = undefined;
+      await Promise.all(this.instances.splice(0).map((instance) => instance.kill()));
+    });
+  }
+
+  #change(change: () => Promise<void> | void): Promise<void> {
+    const done = this.#turn.then(change).then(() => this.#converge());
+    this.#turn = done.catch(() => undefined);
+    return done;
+  }
+
+  async #converge(): Promise<void> {
+    const wanted = this.#running ? this.#wanted : 0;
+    await Promise.all(this.instances.splice(wanted).map((instance) => instance.stop(this.#running)));
+    while (this.#code && this.instances.length < wanted)
+      this.instances.push(new Instance({ ...this.options, ...this.#code }));
+    await Promise.all(this.instances.map(({ ready }) => ready)).catch((error: unknown) => {
+      throw new Error(`The app ${this.options.name} did not start: ${(error as Error).message}`, { cause: error });
+    });
+  }
+}

@@ -1,0 +1,106 @@
+import type { ContainerClient } from "@azure/storage-blob";
+import { checkpointName, type PartitionAddress, readCheckpoint } from "../../../functions/azure/checkpoints";
+import { bodyOf, propertiesOf } from "../amqp/messages";
+import type { Hub, Partition, StoredEvent } from "../event-hubs/hub";
+import { available, type Listener, pause } from "./listener";
+import { bodies, json, zoneless } from "./wire";
+
+// Stands for the network's delay, which is what lets events gather into batches.
+const GATHER_MS = 25;
+
+/**
+ * Shares a hub's partitions among an app's instances, as azure-sdk-for-net's EventProcessor and
+ * EventHubListener.PartitionProcessor do, with their unkind parts:
+ * - a batch is checkpointed when its retries end, whether or not it succeeded;
+ * - an instance that loses a partition learns of it only after its batch, so it goes on retrying, and then checkpoints.
+ */
+export class ConsumerGroupListener {
+  readonly #members: Listener[] = [];
+  readonly #owners = new Map<Partition, { listener: Listener; lost: AbortController }>();
+
+  constructor(
+    private readonly hub: Hub,
+    private readonly address: Omit<PartitionAddress, "partitionId">,
+    private readonly checkpoints: ContainerClient,
+  ) {}
+
+  join(listener: Listener): void {
+    this.#members.push(listener);
+    listener.stopping.addEventListener("abort", () => {
+      this.#members.splice(this.#members.indexOf(listener), 1);
+      // Later, so that a stop of the whole app hands nothing over.
+      setImmediate(() => this.#balance());
+    });
+    this.#balance();
+  }
+
+  #balance(): void {
+    this.hub.partitions.forEach((partition, index) => {
+      const [listener, owner] = [this.#members[index % this.#members.length], this.#owners.get(partition)];
+      if (!listener || listener === owner?.listener) return;
+      owner?.lost.abort();
+      const lost = new AbortController();
+      this.#owners.set(partition, { listener, lost });
+      this.#pump(listener, partition, AbortSignal.any([listener.stopping, lost.signal])).catch(listener.crash);
+    });
+  }
+
+  async #pump(listener: Listener, partition: Partition, ended: AbortSignal): Promise<void> {
+    const address = { ...this.address, partitionId: partition.id };
+    const batchSize = listener.host.extensions?.eventHubs?.maxEventBatchSize ?? 100;
+    let from = ((await readCheckpoint(this.checkpoints, address)) ?? -1) + 1;
+    while (!ended.aborted) {
+      const events = partition.read(from, batchSize);
+      const last = events.at(-1);
+      if (!last) {
+        await available(partition, ended);
+        await pause(GATHER_MS, ended);
+        continue;
+      }
+      await this.#execute(listener, partition, events);
+      if (listener.stopping.aborted) return;
+      const metadata = { offset: last.offset, sequencenumber: String(last.sequenceNumber) };
+      await this.checkpoints.getBlockBlobClient(checkpointName(address)).upload("", 0, { metadata });
+      partition.reached.set(address.group, Math.max(last.sequenceNumber, partition.reached.get(address.group) ?? -1));
+      from = last.sequenceNumber + 1;
+    }
+  }
+
+  async #execute(listener: Listener, partition: Partition, events: StoredEvent[]): Promise<void> {
+    const { retryOptions } = listener.metadata;
+    if (retryOptions && retryOptions.retryStrategy !== "fixedDelay")
+      throw new Error(`The local host does not implement ${retryOptions.retryStrategy}.`);
+    const data = bodies(
+      listener.binding,
+      events.map(({ message }) => bodyOf(message)),
+    );
+    const { fullyQualifiedNamespace, hub, group } = this.address;
+    const metadata = {
+      PartitionContext: json({
+        FullyQualifiedNamespace: fullyQualifiedNamespace,
+        EventHubName: hub,
+        ConsumerGroup: group,
+        PartitionId: partition.id,
+      }),
+      PropertiesArray: json(events.map(({ message }) => propertiesOf(message))),
+      SystemPropertiesArray: json(events.map(systemProperties)),
+    };
+    for (let retryCount = 0; !listener.stopping.aborted; retryCount++) {
+      if (await listener.invoke(data, metadata, retryCount)) return;
+      if (!retryOptions || retryCount === retryOptions.maxRetryCount) return;
+      await pause((retryOptions.delayInterval?.seconds ?? 0) * 1000, listener.stopping);
+    }
+  }
+}
+
+// EventHubTriggerBindingStrategy.GetSystemPropertiesForBinding
+function systemProperties({ message, sequenceNumber, offset, partitionKey, enqueuedAt }: StoredEvent): object {
+  return {
+    "content-type": message.content_type,
+    "correlation-id": message.correlation_id,
+    SequenceNumber: sequenceNumber,
+    Offset: Number(offset),
+    PartitionKey: partitionKey ?? null,
+    EnqueuedTimeUtc: zoneless(enqueuedAt),
+  };
+}

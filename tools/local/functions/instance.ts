@@ -1,0 +1,102 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type HostJson, type Listener, timeSpanMs } from "./listener";
+import type { FunctionMetadata, InvocationRequest } from "./protocol";
+import { type WorkerOptions, WorkerProcess } from "./worker-process";
+
+export interface InstanceOptions extends WorkerOptions {
+  readonly host: HostJson;
+  /** Starts the listener for a trigger. Throws if the trigger is wired wrongly. */
+  readonly listen: (listener: Listener) => void;
+  readonly onCrash: () => void;
+}
+
+// Azure/azure-functions-host: RpcFunctionInvocationDispatcher
+const CRASHES_BEFORE_RECYCLE = 3;
+const DRAIN_MS = 500;
+
+/** One Functions host and its worker. A worker that dies fails its invocations and is replaced. */
+export class Instance {
+  /** Rejects if the app does not load or is wired wrongly. */
+  readonly ready: Promise<void>;
+  #worker: WorkerProcess;
+  #listening = new AbortController();
+  readonly #dead = new AbortController();
+  #ending = false;
+  #crashes = 0;
+
+  constructor(private readonly options: InstanceOptions) {
+    this.#worker = this.#spawn();
+    this.ready = this.#worker.loaded.then((functions) => {
+      if (functions) this.#listen(functions);
+      else if (!this.#ending) throw new Error("its code threw as it loaded");
+    });
+  }
+
+  /** A stop or a deployment. With `drain`, a scale-in: running calls get a moment first. */
+  async stop(drain = false): Promise<void> {
+    this.#ending = true;
+    this.#listening.abort();
+    if (drain) await sleep(DRAIN_MS);
+    await this.#worker.terminate();
+  }
+
+  /** The whole machine is lost, so its locks are left to expire. */
+  async kill(): Promise<void> {
+    this.#ending = true;
+    this.#dead.abort();
+    this.#listening.abort();
+    await this.#worker.kill();
+  }
+
+  killWorker(): Promise<void> {
+    return this.#worker.kill();
+  }
+
+  #spawn(): WorkerProcess {
+    const worker = new WorkerProcess(this.options);
+    void worker.ended.then(async () => {
+      const functions = await worker.loaded;
+      if (this.#ending || !functions) return;
+      this.options.log("The worker process ended; starting another.");
+      this.options.onCrash();
+      this.#worker = this.#spawn();
+      if (++this.#crashes % CRASHES_BEFORE_RECYCLE === 0) this.#listen(functions);
+    });
+    return worker;
+  }
+
+  #listen(functions: readonly FunctionMetadata[]): void {
+    this.#listening.abort();
+    if (this.#ending) return;
+    const { signal: stopping } = (this.#listening = new AbortController());
+    setMaxListeners(0, stopping);
+    for (const metadata of functions) {
+      const [binding, ...others] = Object.values(metadata.bindings);
+      if (!binding || others.length > 0) throw new Error("the local host implements triggers only");
+      const { retryOptions } = metadata;
+      this.options.listen({
+        ...{ metadata, binding, stopping, host: this.options.host, dead: this.#dead.signal },
+        crash: (error) =>
+          stopping.aborted || this.options.log(`The listener of ${metadata.name} failed: ${String(error)}`),
+        invoke: (data, triggerMetadata, retryCount = 0) =>
+          this.#invoke(metadata.name, {
+            inputData: [{ name: binding.name, data }],
+            triggerMetadata,
+            ...(retryOptions && { retryContext: { retryCount, maxRetryCount: retryOptions.maxRetryCount } }),
+          }),
+      });
+    }
+  }
+
+  async #invoke(name: string, request: InvocationRequest): Promise<boolean> {
+    const worker = this.#worker;
+    await worker.loaded;
+    // A timeout ends the process, and every other invocation in it.
+    const timeout = setTimeout(() => void worker.kill(), timeSpanMs(this.options.host.functionTimeout ?? "00:30:00"));
+    const error = await worker.invoke(name, request);
+    clearTimeout(timeout);
+    if (error !== undefined && !this.#ending) this.options.log(`${name} failed: ${error}`);
+    return error === undefined;
+  }
+}

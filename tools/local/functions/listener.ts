@@ -1,0 +1,42 @@
+import { once, type EventEmitter } from "node:events";
+import { setTimeout } from "node:timers/promises";
+import type { Binding, FunctionMetadata, TypedData } from "./protocol";
+
+export interface HostJson {
+  readonly functionTimeout?: string;
+  readonly extensions?: {
+    readonly serviceBus?: { readonly maxConcurrentCalls?: number; readonly maxAutoLockRenewalDuration?: string };
+    readonly eventHubs?: { readonly maxEventBatchSize?: number };
+    readonly queues?: { readonly visibilityTimeout?: string; readonly messageEncoding?: string };
+  };
+}
+
+/** One function on one instance, as its trigger's listener sees it. */
+export interface Listener {
+  readonly metadata: FunctionMetadata;
+  readonly binding: Binding;
+  readonly host: HostJson;
+  /** The host is stopping, draining or dead: take nothing new. */
+  readonly stopping: AbortSignal;
+  /** The whole instance was killed: nothing more is settled or renewed. */
+  readonly dead: AbortSignal;
+  /** Resolves to whether the function succeeded. */
+  invoke(data: TypedData, triggerMetadata: Record<string, TypedData>, retryCount?: number): Promise<boolean>;
+  /** For a failure of the stand-in itself. */
+  readonly crash: (error: unknown) => void;
+}
+
+/** .NET's `d.hh:mm:ss`. */
+export function timeSpanMs(text: string): number {
+  const [, days = "0", time = ""] = /^(?:(\d+)\.)?(.*)$/.exec(text) ?? [];
+  return Number(days) * 86_400_000 + Date.parse(`1970-01-01T${time}Z`);
+}
+
+/** These two end early, and quietly, when the signal aborts. */
+export async function pause(ms: number, signal: AbortSignal): Promise<void> {
+  await setTimeout(ms, undefined, { signal }).catch(() => undefined);
+}
+
+export async function available(source: EventEmitter, signal: AbortSignal): Promise<void> {
+  await once(source, "available", { signal }).catch(() => undefined);
+}

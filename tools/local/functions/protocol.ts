@@ -1,0 +1,40 @@
+/** What the host and a worker say to each other; a small part of the real gRPC protocol, with the same shapes. */
+
+export type TypedData =
+  | { string: string }
+  | { json: string }
+  | { bytes: Buffer }
+  | { collectionBytes: { bytes: Buffer[] } }
+  | { collectionString: { string: string[] } };
+
+export interface Binding {
+  readonly type: string;
+  readonly name: string;
+  readonly dataType?: string;
+  readonly [option: string]: unknown;
+}
+
+export interface FunctionMetadata {
+  readonly name: string;
+  readonly bindings: Readonly<Record<string, Binding>>;
+  readonly retryOptions?: {
+    readonly retryStrategy: string;
+    readonly maxRetryCount: number;
+    readonly delayInterval?: { readonly seconds: number };
+  };
+}
+
+export interface InvocationRequest {
+  readonly inputData: readonly { name: string; data: TypedData }[];
+  readonly triggerMetadata: Readonly<Record<string, TypedData>>;
+  readonly retryContext?: { readonly retryCount: number; readonly maxRetryCount: number };
+}
+
+export type ToWorker =
+  | { readonly kind: "invoke"; readonly id: string; readonly name: string; readonly request: InvocationRequest }
+  | { readonly kind: "terminate" };
+
+export type FromWorker =
+  | { readonly kind: "loaded"; readonly functions: readonly FunctionMetadata[] }
+  | { readonly kind: "log"; readonly text: string }
+  | { readonly kind: "result"; readonly id: string; readonly error: string | undefined };

@@ -1,0 +1,40 @@
+import { bodyOf, propertiesOf } from "../amqp/messages";
+import type { Lock, Subscription } from "../service-bus/subscription";
+import { systemProperties } from "../service-bus/topic";
+import { available, type Listener, timeSpanMs } from "./listener";
+import { body, json, strings } from "./wire";
+
+/** Completes on success and abandons at once on failure (azure-sdk-for-net: ServiceBusListener, ServiceBusOptions). */
+export function listenToSubscription(listener: Listener, subscription: Subscription): void {
+  const { maxConcurrentCalls = 16, maxAutoLockRenewalDuration = "00:05:00" } =
+    listener.host.extensions?.serviceBus ?? {};
+
+  async function handle({ token, copy }: Lock): Promise<void> {
+    const renewUntil = Date.now() + timeSpanMs(maxAutoLockRenewalDuration);
+    const renewal = setInterval(
+      () => !listener.dead.aborted && Date.now() < renewUntil && subscription.renew(token),
+      subscription.lockMs / 2,
+    );
+    const system = systemProperties(copy.message);
+    const succeeded = await listener.invoke(body(listener.binding, bodyOf(copy.message)), {
+      ...strings({ ...system, Subject: system.Label, LockToken: token }),
+      DeliveryCount: json(copy.deliveryCount),
+      SequenceNumber: json(copy.sequenceNumber),
+      EnqueuedTimeUtc: json(copy.enqueuedAt),
+      ApplicationProperties: json(propertiesOf(copy.message)),
+    });
+    clearInterval(renewal);
+    if (listener.dead.aborted) return;
+    if (succeeded) subscription.complete(token);
+    else subscription.abandon(token);
+  }
+
+  async function serve(): Promise<void> {
+    while (!listener.stopping.aborted) {
+      const lock = subscription.take();
+      await (lock ? handle(lock) : available(subscription, listener.stopping));
+    }
+  }
+
+  for (let slot = 0; slot < maxConcurrentCalls; slot++) serve().catch(listener.crash);
+}

@@ -1,0 +1,71 @@
+import { type ChildProcess, fork } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { createInterface } from "node:readline";
+import { kill } from "../../processes";
+import type { FromWorker, FunctionMetadata, InvocationRequest, ToWorker } from "./protocol";
+
+export interface WorkerOptions {
+  readonly script: string;
+  /** Holds the unzipped bundle. */
+  readonly folder: string;
+  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly log: (text: string) => void;
+}
+
+const TERMINATE_GRACE_MS = 5_000;
+
+/** The host's side of one Node worker. */
+export class WorkerProcess {
+  /** Undefined if the process ended before its app had loaded. */
+  readonly loaded: Promise<readonly FunctionMetadata[] | undefined>;
+  readonly ended: Promise<void>;
+  readonly #child: ChildProcess;
+  readonly #pending = new Map<string, (error: string | undefined) => void>();
+
+  constructor({ script, folder, env, log }: WorkerOptions) {
+    const child = (this.#child = fork(script, {
+      cwd: folder,
+      env,
+      execArgv: [],
+      serialization: "advanced",
+      stdio: ["ignore", "pipe", "pipe", "ipc"],
+    }));
+    for (const stream of [child.stdout, child.stderr]) if (stream) createInterface(stream).on("line", log);
+    this.ended = new Promise((resolve) => child.once("close", () => resolve()));
+    this.loaded = new Promise((resolve) => {
+      void this.ended.then(() => resolve(undefined));
+      child.on("message", (message: FromWorker) => {
+        if (message.kind === "loaded") resolve(message.functions);
+        else if (message.kind === "log") log(message.text);
+        else this.#pending.get(message.id)?.(message.error);
+      });
+    });
+    void this.ended.then(() => this.#pending.forEach((finish) => finish("the worker process ended")));
+  }
+
+  /** Resolves to the error, or to undefined on success. */
+  invoke(name: string, request: InvocationRequest): Promise<string | undefined> {
+    const id = randomUUID();
+    if (!this.#child.connected) return this.ended.then(() => "the worker process ended");
+    return new Promise<string | undefined>((resolve) => {
+      this.#pending.set(id, resolve);
+      this.#send({ kind: "invoke", id, name, request });
+    }).finally(() => this.#pending.delete(id));
+  }
+
+  async terminate(): Promise<void> {
+    this.#send({ kind: "terminate" });
+    const timer = setTimeout(() => void this.kill(), TERMINATE_GRACE_MS);
+    await this.ended;
+    clearTimeout(timer);
+  }
+
+  kill(): Promise<void> {
+    return kill(this.#child);
+  }
+
+  #send(message: ToWorker): void {
+    // A failed send means that the process has ended, which `ended` deals with.
+    this.#child.send(message, () => undefined);
+  }
+}

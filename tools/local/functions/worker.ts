@@ -1,0 +1,79 @@
+/** A child process that loads a bundle as the Node worker does (Azure/azure-functions-nodejs-worker: setupCoreModule, InvocationHandler). */
+import { readFileSync } from "node:fs";
+import Module, { createRequire } from "node:module";
+import { resolve } from "node:path";
+import { endWithParent } from "../../processes";
+import type { FromWorker, FunctionMetadata, ToWorker } from "./protocol";
+
+interface ProgrammingModel {
+  getCapabilities(capabilities: object): Promise<unknown>;
+  getInvocationModel(context: object): {
+    getArguments(): Promise<{ context: unknown; inputs: unknown[] }>;
+    invokeFunction(context: unknown, inputs: unknown[], handler: unknown): Promise<unknown>;
+    getResponse(context: unknown, result: unknown): Promise<unknown>;
+  };
+}
+
+const functions = new Map<string, { metadata: FunctionMetadata; handler: unknown }>();
+const terminateHooks: ((context: object) => unknown)[] = [];
+let model: ProgrammingModel | undefined;
+
+function send(message: FromWorker): void {
+  process.send?.(message);
+}
+
+function log(level: string, category: string, text: string): void {
+  if (category === "user" || level === "warning" || level === "error") send({ kind: "log", text });
+}
+
+const core = {
+  version: "3.10.0",
+  hostVersion: "4.1000.0",
+  log,
+  setProgrammingModel: (value: ProgrammingModel) => (model = value),
+  getProgrammingModel: () => model,
+  registerFunction(metadata: FunctionMetadata, handler: unknown) {
+    if (functions.has(metadata.name)) throw new Error(`The function ${metadata.name} is registered twice.`);
+    functions.set(metadata.name, { metadata, handler });
+  },
+  registerHook(name: string, hook: (context: object) => unknown) {
+    if (name !== "appTerminate") throw new Error(`The local host does not implement the hook ${name}.`);
+    terminateHooks.push(hook);
+  },
+};
+
+async function invoke({ id, name, request }: ToWorker & { kind: "invoke" }): Promise<void> {
+  const registered = functions.get(name);
+  if (!model || !registered) throw new Error(`The function ${name} is not loaded.`);
+  let error: string | undefined;
+  try {
+    const invocation = model.getInvocationModel({ invocationId: id, metadata: registered.metadata, request, log });
+    const { context, inputs } = await invocation.getArguments();
+    await invocation.getResponse(context, await invocation.invokeFunction(context, inputs, registered.handler));
+  } catch (thrown) {
+    // The real worker takes a rejection with nothing for a success.
+    error = (thrown as Error | null | undefined)?.toString();
+  }
+  send({ kind: "result", id, error });
+}
+
+async function terminate(): Promise<void> {
+  for (const hook of terminateHooks) await hook({});
+  process.exit(0);
+}
+
+async function main(): Promise<void> {
+  endWithParent();
+  // eslint-disable-next-line @typescript-eslint/unbound-method -- the proxy passes `this` on
+  Module.prototype.require = new Proxy(Module.prototype.require, {
+    apply: (target, self, args: [string]): unknown =>
+      args[0] === "@azure/functions-core" ? core : Reflect.apply(target, self, args),
+  });
+  const manifest = resolve("package.json");
+  createRequire(manifest)(`./${(JSON.parse(readFileSync(manifest, "utf8")) as { main: string }).main}`);
+  await model?.getCapabilities({});
+  process.on("message", (message: ToWorker) => void (message.kind === "invoke" ? invoke(message) : terminate()));
+  send({ kind: "loaded", functions: [...functions.values()].map(({ metadata }) => metadata) });
+}
+
+void main();

@@ -1,0 +1,120 @@
+import rhea, { type Message } from "rhea";
+import type { Access } from "../access";
+import { notImplemented, Refusal } from "../amqp/messages";
+import { authorise, notFound } from "../amqp/refusals";
+import type { Broker, Outlet, Source } from "../amqp/server";
+import type { Copy, Subscription } from "./subscription";
+import type { Topic } from "./topic";
+
+const SETTLED_ON_SEND = 1;
+
+/** A topic as the Service Bus SDKs see it. learn.microsoft.com/azure/service-bus-messaging/service-bus-amqp-protocol-guide */
+export class ServiceBusBroker implements Broker {
+  /** The Standard tier's limit. */
+  readonly mostBytes = 256 * 1024;
+
+  constructor(
+    private readonly topic: Topic,
+    private readonly access: Access,
+  ) {}
+
+  openTarget(address: string, principal: string | undefined): (messages: Message[]) => void {
+    if (address !== this.topic.name.toLowerCase()) throw notFound(address);
+    authorise(this.access, principal, "bus/send", this.topic.id);
+    return (messages) => this.topic.publish(messages);
+  }
+
+  openSource(address: string, principal: string | undefined, outlet: Outlet): Source {
+    const subscription = this.#subscription(address, principal);
+    const pump = (): void => outlet.pump();
+    subscription.on("available", pump);
+    outlet.signal.addEventListener("abort", () => subscription.off("available", pump));
+    return {
+      next() {
+        const lock = subscription.take();
+        if (!lock) return undefined;
+        // Receive-and-delete.
+        if (outlet.link.snd_settle_mode === SETTLED_ON_SEND) subscription.complete(lock.token);
+        return {
+          message: stamped(lock.copy, lock.copy.deliveryCount - 1, lock.until),
+          tag: guidBytes(rhea.string_to_uuid(lock.token)),
+        };
+      },
+      settle(tag, outcome, state) {
+        const token = rhea.uuid_to_string(guidBytes(tag));
+        const { undeliverable_here: deferred, error } = (state ?? {}) as {
+          undeliverable_here?: boolean;
+          error?: { info?: { DeadLetterReason?: string } };
+        };
+        if (deferred) throw notImplemented("deferral");
+        if (outcome === "rejected") held(subscription.deadLetter(token, error?.info?.DeadLetterReason ?? ""));
+        else held(outcome === "accepted" ? subscription.complete(token) : subscription.abandon(token));
+      },
+    };
+  }
+
+  manage(entity: string, principal: string | undefined, request: Message): unknown {
+    const operation = String(request.application_properties?.operation);
+    const body = request.body as {
+      "lock-tokens": Buffer[];
+      "from-sequence-number": number | Buffer;
+      "message-count": number;
+    };
+    if (operation === "com.microsoft:renew-lock") {
+      const subscription = this.#subscription(entity, principal);
+      const expirations = body["lock-tokens"].map((token) =>
+        held(subscription.renew(rhea.uuid_to_string(token))).until.getTime(),
+      );
+      return { expirations: rhea.types.wrap_array(expirations, 0x83, undefined) };
+    }
+    if (operation !== "com.microsoft:peek-message") throw notImplemented(operation);
+    const copies = this.#subscription(entity, principal).peek(
+      Number(body["from-sequence-number"]),
+      body["message-count"],
+    );
+    return copies.length > 0
+      ? { messages: copies.map((copy) => ({ message: rhea.message.encode(stamped(copy, copy.deliveryCount)) })) }
+      : undefined;
+  }
+
+  #subscription(address: string, principal: string | undefined): Subscription {
+    const [, topic, name = "", deadLetters] =
+      /^([^/]+)\/subscriptions\/([^/]+)(\/\$deadletterqueue)?$/.exec(address) ?? [];
+    const subscription = topic === this.topic.name.toLowerCase() ? this.topic.subscription(name) : undefined;
+    const source = deadLetters ? subscription?.deadLetters : subscription;
+    if (!source) throw notFound(address);
+    authorise(this.access, principal, "bus/receive", source.id);
+    return source;
+  }
+}
+
+function held<Result>(result: Result | undefined): Result {
+  if (!result)
+    throw new Refusal(
+      "com.microsoft:message-lock-lost",
+      "The lock supplied is invalid. Either it expired, or the message has been removed.",
+    );
+  return result;
+}
+
+function stamped(
+  { message, sequenceNumber, enqueuedAt }: Copy,
+  earlierDeliveries: number,
+  lockedUntil?: Date,
+): Message {
+  const message_annotations = {
+    ...message.message_annotations,
+    "x-opt-sequence-number": rhea.types.wrap_long(sequenceNumber),
+    "x-opt-enqueued-time": enqueuedAt,
+    ...(lockedUntil && { "x-opt-locked-until": lockedUntil }),
+  };
+  return { ...message, delivery_count: earlierDeliveries, message_annotations };
+}
+
+// A delivery tag is a lock token in .NET's byte order. The swap is its own inverse.
+function guidBytes(bytes: Buffer): Buffer {
+  const swapped = Buffer.from(bytes);
+  swapped.subarray(0, 4).swap32();
+  swapped.subarray(4, 8).swap16();
+  return swapped;
+}

@@ -1,0 +1,107 @@
+import { randomUUID } from "node:crypto";
+import { EventEmitter } from "node:events";
+import type { Message } from "rhea";
+
+export interface Enqueued {
+  readonly message: Message;
+  readonly sequenceNumber: number;
+  readonly enqueuedAt: Date;
+}
+
+export interface Copy extends Enqueued {
+  /** Deliveries so far, the current one among them. */
+  deliveryCount: number;
+}
+
+export interface Lock {
+  readonly token: string;
+  readonly copy: Copy;
+  until: Date;
+}
+
+/**
+ * A subscription or its dead-letter queue, under peek-lock. It emits "available" when there may be something to take.
+ * learn.microsoft.com/azure/service-bus-messaging/message-transfers-locks-settlement
+ */
+export class Subscription extends EventEmitter {
+  readonly deadLetters: Subscription | undefined;
+  readonly #waiting: Copy[] = [];
+  readonly #locks = new Map<string, { lock: Lock; timer: NodeJS.Timeout }>();
+
+  constructor(
+    readonly id: string,
+    readonly lockMs: number,
+    private readonly maxDeliveryCount: number,
+    isDeadLetterQueue = false,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    this.deadLetters = isDeadLetterQueue ? undefined : new Subscription(id, lockMs, Infinity, true);
+  }
+
+  /** Locked messages count, as they do on Azure. */
+  get size(): number {
+    return this.#waiting.length + this.#locks.size;
+  }
+
+  add(enqueued: Enqueued): void {
+    this.#insert({ ...enqueued, deliveryCount: 0 });
+  }
+
+  take(): Lock | undefined {
+    const copy = this.#waiting.shift();
+    if (!copy) return undefined;
+    copy.deliveryCount++;
+    const lock = { token: randomUUID(), copy, until: new Date(Date.now() + this.lockMs) };
+    this.#locks.set(lock.token, { lock, timer: setTimeout(() => this.abandon(lock.token), this.lockMs).unref() });
+    return lock;
+  }
+
+  peek(fromSequenceNumber: number, most: number): Copy[] {
+    const locked = [...this.#locks.values()].map(({ lock }) => lock.copy);
+    const later = ({ sequenceNumber }: Copy): boolean => sequenceNumber >= fromSequenceNumber;
+    return [...locked.filter(later), ...this.#waiting.filter(later).slice(0, most)]
+      .sort((a, b) => a.sequenceNumber - b.sequenceNumber)
+      .slice(0, most);
+  }
+
+  /** This and the three below return undefined if the lock is lost. */
+  renew(token: string): Lock | undefined {
+    const held = this.#locks.get(token);
+    held?.timer.refresh();
+    if (held) held.lock.until = new Date(Date.now() + this.lockMs);
+    return held?.lock;
+  }
+
+  complete(token: string): Copy | undefined {
+    const held = this.#locks.get(token);
+    clearTimeout(held?.timer);
+    this.#locks.delete(token);
+    return held?.lock.copy;
+  }
+
+  /** It comes back at once, in its old place. An expired lock does the same. */
+  abandon(token: string): Copy | undefined {
+    const copy = this.complete(token);
+    if (copy && copy.deliveryCount >= this.maxDeliveryCount) this.bury(copy, "MaxDeliveryCountExceeded");
+    else if (copy) this.#insert(copy);
+    return copy;
+  }
+
+  deadLetter(token: string, reason: string): Copy | undefined {
+    const copy = this.complete(token);
+    if (copy) this.bury(copy, reason);
+    return copy;
+  }
+
+  bury(enqueued: Enqueued, reason: string): void {
+    const application_properties = { ...enqueued.message.application_properties, DeadLetterReason: reason };
+    (this.deadLetters ?? this).add({ ...enqueued, message: { ...enqueued.message, application_properties } });
+  }
+
+  #insert(copy: Copy): void {
+    const index = this.#waiting.findLastIndex(({ sequenceNumber }) => sequenceNumber < copy.sequenceNumber);
+    this.#waiting.splice(index + 1, 0, copy);
+    this.emit("available");
+  }
+}

@@ -1,0 +1,87 @@
+import { randomUUID } from "node:crypto";
+import type { Message } from "rhea";
+import { parse } from "tinyduration";
+import { evaluateFilter } from "../../../functions/contract/filter/evaluate";
+import { parseFilter } from "../../../functions/contract/filter/parse";
+import { ALWAYS, type Filter } from "../../../functions/contract/filter/syntax";
+import { TYPES } from "../../plan/arm/kinds";
+import { type Node, nodesOf, type RuleInputs } from "../../plan/graph";
+import type { Plan } from "../../plan/plan";
+import { annotation, notImplemented, propertiesOf } from "../amqp/messages";
+import { Subscription } from "./subscription";
+
+interface SubscriptionInputs {
+  readonly lockDuration?: string;
+  readonly maxDeliveryCount?: number;
+  readonly deadLetteringOnFilterEvaluationExceptions?: boolean;
+}
+
+/** learn.microsoft.com/azure/service-bus-messaging/topic-filters */
+export class Topic {
+  readonly id: string;
+  readonly name: string;
+  readonly #routes = new Map<string, { subscription: Subscription; rules: Filter[]; keepsErrors: boolean }>();
+  #sequenceNumber = 0;
+
+  constructor(plan: Plan, { id, azureName }: Node) {
+    [this.id, this.name] = [id, azureName];
+    for (const node of nodesOf<SubscriptionInputs>(plan, TYPES.subscription, id)) {
+      const {
+        lockDuration = "PT1M",
+        maxDeliveryCount = 10,
+        deadLetteringOnFilterEvaluationExceptions: keepsErrors = true,
+      } = node.inputs;
+      const { minutes = 0, seconds = 0 } = parse(lockDuration);
+      const rules = nodesOf<RuleInputs>(plan, TYPES.rule, node.id).map(({ inputs }) =>
+        parseFilter(inputs.sqlFilter.sqlExpression),
+      );
+      const subscription = new Subscription(node.id, (minutes * 60 + seconds) * 1000, maxDeliveryCount);
+      // With no rule of its own, a subscription still has the match-all $Default.
+      this.#routes.set(node.azureName.toLowerCase(), {
+        subscription,
+        rules: rules.length > 0 ? rules : [ALWAYS],
+        keepsErrors,
+      });
+    }
+  }
+
+  get subscriptions(): Subscription[] {
+    return [...this.#routes.values()].map(({ subscription }) => subscription);
+  }
+
+  subscription(name: string): Subscription | undefined {
+    return this.#routes.get(name.toLowerCase())?.subscription;
+  }
+
+  /** A message that matches no rule is accepted, and gone. */
+  publish(messages: readonly Message[]): void {
+    if (messages.some((message) => annotation(message, "x-opt-scheduled-enqueue-time")))
+      throw notImplemented("scheduled messages");
+    for (const sent of messages) {
+      const message = { ...sent, message_id: sent.message_id ?? randomUUID().replaceAll("-", "") };
+      const enqueued = { message, sequenceNumber: ++this.#sequenceNumber, enqueuedAt: new Date() };
+      const user = Object.entries(propertiesOf(message)).map(
+        ([name, value]) => [name, typeof value === "bigint" ? Number(value) : value] as const,
+      );
+      const envelope = { user: Object.fromEntries(user), sys: systemProperties(message) };
+      for (const { subscription, rules, keepsErrors } of this.#routes.values()) {
+        const verdicts = rules.map((rule) => evaluateFilter(rule, envelope));
+        if (verdicts.includes("true")) subscription.add(enqueued);
+        else if (verdicts.includes("error") && keepsErrors) subscription.bury(enqueued, "FilterEvaluationException");
+      }
+    }
+  }
+}
+
+export function systemProperties(message: Message): Record<string, string | undefined> {
+  return {
+    MessageId: message.message_id?.toString(),
+    CorrelationId: message.correlation_id?.toString(),
+    ContentType: message.content_type,
+    Label: message.subject,
+    To: message.to,
+    ReplyTo: message.reply_to,
+    SessionId: message.group_id,
+    ReplyToSessionId: message.reply_to_group_id,
+  };
+}

@@ -1,0 +1,190 @@
+import { EventEmitter, setMaxListeners } from "node:events";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { BUNDLES } from "../../infra/hosting/bundle";
+import { CODE_DEPLOYMENT, TYPES } from "../plan/arm/kinds";
+import { type Node, nodesOf, type SiteInputs } from "../plan/graph";
+import type { Plan } from "../plan/plan";
+import { Access, DEVELOPER } from "./access";
+import { connectionString } from "./amqp/server";
+import { Cloud } from "./cloud";
+import { GridTopic } from "./event-grid/topic";
+import { App } from "./functions/app";
+import { serveHttp } from "./gateway";
+import type { HttpOutputs } from "./logic/run";
+import { Workflow, type WorkflowInputs } from "./logic/workflow";
+import { LOOPBACK } from "./loopback";
+import { startEventHubs, startServiceBus } from "./messaging";
+import { plainScript } from "./scripts";
+import { Storage } from "./storage/storage";
+import { type Services, Wiring } from "./wiring";
+
+export interface StartOptions {
+  /** Instances of each app that runs a handler, within its `maxInstances`. Nothing scales by itself. @default 1 */
+  readonly instances?: number;
+  /** The last word on an app's environment. */
+  readonly environment?: (settings: Record<string, string>, app: string) => Record<string, string>;
+  /** Other code than the planned zip. */
+  readonly code?: (planned: Buffer, app: string) => Uint8Array;
+}
+
+interface Events {
+  /** All that happens, for a person to read. */
+  line: [text: string];
+  crash: [app: string];
+  state: [app: string, state: "Running" | "Stopped"];
+}
+
+export type Addresses = Readonly<
+  Record<"serviceBus" | "eventHubs" | "topic" | "hub", string | null> & Record<"storage" | "mailbox", string>
+>;
+
+// What a process needs in order to run at all. The rest of the shell's environment would hide a missing setting.
+const INHERITED = ["PATH", "HOME", "USERPROFILE", "SystemRoot", "TMPDIR", "TEMP", "TZ"];
+
+/** A plan, running on this machine. It is built from the plan's resources and nothing else. */
+export class LocalStack extends EventEmitter<Events> {
+  /** By logical name. */
+  readonly apps = new Map<string, App>();
+  readonly #workflows: Workflow[] = [];
+  readonly #deployed = new Map<string, string>();
+  readonly #stopped = new AbortController();
+  readonly #cleanUps: (() => unknown)[] = [];
+  #running: { services: Services; cloud: Cloud } | undefined;
+
+  constructor(
+    readonly plan: Plan,
+    private readonly options: StartOptions = {},
+  ) {
+    super();
+    setMaxListeners(0, this.#stopped.signal);
+  }
+
+  get services(): Services {
+    return this.#started().services;
+  }
+
+  get cloud(): Cloud {
+    return this.#started().cloud;
+  }
+
+  get addresses(): Addresses {
+    const { serviceBus, eventHubs, storage, origin } = this.services;
+    return {
+      serviceBus: serviceBus ? connectionString(serviceBus.server.port, DEVELOPER) : null,
+      eventHubs: eventHubs ? connectionString(eventHubs.server.port, DEVELOPER) : null,
+      // The account with the poison records and the breakers' rows.
+      storage: storage.connectionString(storage.stores.find(({ service }) => service === "table")?.account ?? ""),
+      topic: serviceBus?.entity.name ?? null,
+      hub: eventHubs?.entity.name ?? null,
+      mailbox: `${origin}/mail`,
+    };
+  }
+
+  /** Leaves nothing running if it fails. */
+  async start(): Promise<this> {
+    try {
+      await this.#build();
+      await this.deploy(this.plan);
+      return this;
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+  }
+
+  /** Deploys the code that differs in `plan`, and returns the names of those apps. */
+  async deploy(plan: Plan): Promise<string[]> {
+    const changed = nodesOf<{ siteId: string; hash: string }>(plan, CODE_DEPLOYMENT).flatMap(
+      ({ inputs: { siteId, hash } }) => {
+        const app = [...this.apps.values()].find(({ options }) => options.id === siteId);
+        return app && this.#deployed.get(siteId) !== hash ? [{ app, hash }] : [];
+      },
+    );
+    await Promise.all(
+      changed.map(({ app, hash }) => {
+        this.#deployed.set(app.options.id, hash);
+        const zip = readFileSync(join(plan.root, BUNDLES, `${hash}.zip`));
+        return app.deploy(this.options.code?.(zip, app.options.name) ?? zip);
+      }),
+    );
+    return changed.map(({ app }) => app.options.name);
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped.abort();
+    await Promise.all([...this.apps.values()].map((app) => app.shutDown()));
+    for (const cleanUp of this.#cleanUps.splice(0).reverse()) await cleanUp();
+  }
+
+  async #build(): Promise<void> {
+    const { plan } = this;
+    const scratch = mkdtempSync(join(tmpdir(), "switchyard-"));
+    this.#cleanUps.push(() => rmSync(scratch, { recursive: true, force: true }));
+    const access = new Access(plan);
+    const storage = await Storage.start(plan, scratch);
+    this.#cleanUps.push(() => storage.stop());
+    const [serviceBus, eventHubs] = [await startServiceBus(plan, access), await startEventHubs(plan, access)];
+    const gateway = await serveHttp((method, url, body) => this.#route(method, url, body));
+    this.#cleanUps.push(() => Promise.all([gateway.close(), serviceBus?.server.close(), eventHubs?.server.close()]));
+
+    const origin = `http://${LOOPBACK}:${gateway.port}`;
+    const grid = new GridTopic(plan, nodesOf(plan, TYPES.gridTopic)[0] as Node, (url, body) =>
+      this.#route("POST", url, body),
+    );
+    const services = { plan, access, storage, serviceBus, eventHubs, grid, origin };
+    const cloud = new Cloud(access, storage, this.apps, ({ subject }) => this.emit("line", `[mail] ${subject}`));
+    this.#running = { services, cloud };
+
+    for (const node of nodesOf<WorkflowInputs>(plan, TYPES.workflow)) {
+      const onFailure = (errors: string[]): boolean =>
+        this.emit("line", `[${node.name}] The run failed. ${errors.join("; ")}`);
+      this.#workflows.push(
+        new Workflow(node, { origin, onFailure, signal: this.#stopped.signal, http: (request) => cloud.call(request) }),
+      );
+    }
+    const script = plainScript(join(__dirname, "functions", "worker.ts"), scratch);
+    for (const site of nodesOf<SiteInputs>(plan, TYPES.site)) await this.#addApp(site, script, scratch);
+  }
+
+  async #addApp(site: Node<SiteInputs>, script: string, scratch: string): Promise<void> {
+    const { id, name } = site;
+    const wiring = new Wiring(site, this.services);
+    const settings = wiring.environment();
+    const app = new App({
+      ...{ id, name, script, scratch },
+      maxInstances: site.inputs.functionAppConfig.scaleAndConcurrency.maximumInstanceCount,
+      env: {
+        ...Object.fromEntries(INHERITED.map((variable) => [variable, process.env[variable]])),
+        // A handler's DefaultAzureCredential then uses the developer's login, and probes for no managed identity.
+        AZURE_TOKEN_CREDENTIALS: "dev",
+        ...(this.options.environment?.(settings, name) ?? settings),
+      },
+      listen: (listener) => wiring.listen(listener),
+      log: (text) => this.emit("line", `[${name}] ${text}`),
+      onCrash: () => this.emit("crash", name),
+      onState: (state) => {
+        this.emit("line", `[${name}] ${state}`);
+        this.emit("state", name, state);
+      },
+    });
+    this.apps.set(name, app);
+    await app.scaleTo(this.options.instances ?? 1);
+  }
+
+  async #route(method: string, url: URL, body: unknown): Promise<HttpOutputs> {
+    const { access, grid } = this.services;
+    const principal = url.searchParams.get("sig") ?? undefined;
+    if (url.pathname === "/mail") return { statusCode: 200, body: this.cloud.mailbox };
+    if (url.pathname === "/api/events")
+      return { statusCode: access.allows(principal, "grid/send", grid.id) ? grid.publish(body) : 401 };
+    const workflow = this.#workflows.find((each) => each.url.pathname === url.pathname);
+    return workflow ? workflow.trigger(method, url, body) : this.cloud.site(method, url.pathname, principal);
+  }
+
+  #started(): { services: Services; cloud: Cloud } {
+    if (!this.#running) throw new Error("The local stack has not been started.");
+    return this.#running;
+  }
+}

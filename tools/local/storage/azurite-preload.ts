@@ -1,0 +1,3 @@
+import { endWithParent } from "../../processes";
+
+endWithParent();
