@@ -1,0 +1,78 @@
+/** The real Pulumi CLI with a file backend, in a project folder of its own, against stand-ins for Azure. */
+import { execFile, fork } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, readFileSync, symlinkSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { promisify } from "node:util";
+import { Arm } from "../../tools/plan/arm/arm";
+import { nodeOptions } from "../../tools/processes";
+import { folderWith, ROOT } from "../helpers/project";
+import { serveProvider } from "./provider";
+import { serveSites, TOKEN } from "./sites";
+
+export async function startEngine(stack, files) {
+  const arm = new Arm();
+  const hooks = { before() {}, after() {} };
+  const [sites, azure, random] = await Promise.all([
+    serveSites(arm),
+    serveProvider(arm, "3.28.0", hooks),
+    serveProvider(arm, "4.21.6", hooks),
+  ]);
+  const root = folderWith({
+    "Pulumi.yaml": readFileSync(join(ROOT, "Pulumi.yaml")),
+    "bin/az": `#!/bin/sh\ncase "$1 $2" in\n"cloud show") echo ${sites.url} ;;\n"account get-access-token") echo ${TOKEN} ;;\n*) exit 2 ;;\nesac\n`,
+    "backend/.keep": "",
+    "infra/index.ts": `export = require(${JSON.stringify(join(ROOT, "infra"))});`,
+    ...files,
+  });
+  chmodSync(join(root, "bin", "az"), 0o755);
+  symlinkSync(join(ROOT, "node_modules"), join(root, "node_modules"));
+
+  const env = {
+    // The SDK ships the launcher of dynamic providers.
+    PATH: [join(root, "bin"), join(ROOT, "node_modules", "@pulumi", "pulumi"), process.env.PATH].join(delimiter),
+    HOME: root,
+    PULUMI_HOME: join(root, "home"),
+    PULUMI_BACKEND_URL: `file://${join(root, "backend")}`,
+    PULUMI_CONFIG_PASSPHRASE: "test",
+    PULUMI_SKIP_UPDATE_CHECK: "true",
+    PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
+    PULUMI_DEBUG_PROVIDERS: `azure-native:${azure.port},random:${random.port}`,
+    PULUMI_NODEJS_ROOT_DIRECTORY: root,
+  };
+  const pulumi = async (...args) =>
+    (await promisify(execFile)("pulumi", [...args, "--non-interactive"], { cwd: root, env, maxBuffer: 1 << 26 }))
+      .stdout;
+  await pulumi("stack", "init", stack);
+
+  /** Resolves to the steps that changed something, and to the error if it failed. */
+  async function attempt(operation, options = {}) {
+    const child = fork(join(__dirname, "drive.ts"), [root, stack, operation, JSON.stringify(options)], {
+      ...nodeOptions(),
+      cwd: join(root, "infra"),
+      env,
+    });
+    let result = { steps: [], error: "the driver ended without a result" };
+    child.on("message", (message) => (result = message));
+    await once(child, "close");
+    return result;
+  }
+
+  async function run(operation, options = {}) {
+    const { steps, error } = await attempt(operation, options);
+    if (error) throw new Error(error);
+    return steps;
+  }
+
+  return {
+    arm,
+    hooks,
+    sites,
+    root,
+    env,
+    pulumi,
+    attempt,
+    run,
+    close: () => (azure.close(), random.close(), sites.close()),
+  };
+}
