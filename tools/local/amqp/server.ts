@@ -9,6 +9,7 @@ import rhea, {
   type Sender,
 } from "rhea";
 import { listen, type Listening, LOOPBACK } from "../loopback";
+import { writeFullFrames } from "./full-frames";
 import { Refusal, unbatch } from "./messages";
 
 /** A link on which a client receives. */
@@ -59,6 +60,7 @@ export function serveAmqp(broker: Broker): Promise<Listening> {
   return listen(
     createServer({ noDelay: true }, (socket) => {
       const connection = container.create_connection(options as never);
+      writeFullFrames(connection);
       const closed = new AbortController();
       socket.once("close", () => closed.abort());
       new Client(broker, connection, closed.signal);
