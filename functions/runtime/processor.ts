@@ -151,6 +151,8 @@ export class Processor {
       return { kind: "hold", afterMs: Math.max(result.retryAfterMs ?? 0, this.#backoff(job)) };
 
     breaker.failed(job.delivery, job.error, result.kind === "outage");
+    // At once, since the next suspect may end the process before a report is due.
+    if (result.kind === "crashed") await breaker.sync();
     if (result.kind === "outage") {
       // A probe that says "down" is believed.
       if (!this.code.probe) job.stubbornness.failed(this.ports.clock.now());

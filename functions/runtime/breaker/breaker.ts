@@ -30,7 +30,6 @@ const ITEMS_PER_TRIAL = 3;
 
 interface Trial {
   running?: string;
-  failedAt?: number;
   readonly failed: Set<string>;
 }
 
@@ -93,10 +92,7 @@ export class Breaker {
     const [now, key] = [this.ports.clock.now(), keyOf(delivery)];
     const since = Math.max(this.lastSuccessAt, this.changedAt);
     this.#journal.failed({ key, outage, enqueuedAt: delivery.enqueuedAt.getTime() }, summarise(error), now, since);
-    if (this.#trial.running === key) {
-      this.#trial.failed.add(key);
-      this.#trial.failedAt ??= now;
-    }
+    if (this.#trial.running === key) this.#trial.failed.add(key);
     this.#unreported = true;
     this.#flushSoon();
   }
@@ -165,8 +161,10 @@ export class Breaker {
     if (row?.state === "half-open" && this.#journal.lastSuccessAt >= this.changedAt)
       return this.#change(closed(row, now));
 
-    const { running, failedAt = Infinity } = this.#trial;
-    const trialFailed = !running && now - failedAt >= this.#timing.roundTrip;
+    const { running, failed } = this.#trial;
+    const undecided = running !== undefined && !failed.has(running);
+    // From the reports, not from memory: the item on trial may have killed its process.
+    const trialFailed = !undecided && now - (evidence.failing[0]?.firstAt ?? Infinity) >= this.#timing.roundTrip;
     const reason = this.#onTimedTrial()
       ? trialFailed && "the trial failed"
       : evidence.verdict(this.settings.breaker, this.#timing, now);

@@ -80,25 +80,27 @@ export class Progress implements Place {
   /** A partition that is new to this process. */
   async claim(span: Span, workerDied: boolean): Promise<void> {
     const [stored, checkpoint, overwritten] = await Promise.all([
-      this.#read(),
+      this.#readSettled(),
       this.partition.readCheckpoint(),
       this.#readOverwritten(span),
     ]);
     // First, because the claim erases how far the partition had got.
     await reportExpired(this.partition, [stored?.done, checkpoint], span.first, this.ports);
-    const earlier = stored && stored.from <= span.first ? stored : undefined;
-    const done = Math.max(span.first - 1, earlier?.done ?? -1, overwritten);
+    // The checkpoint is ahead if this listener has lost the partition, and its worker too.
+    const start = Math.max(span.first, (checkpoint ?? -1) + 1);
+    const earlier = stored && stored.from <= start ? stored : undefined;
+    const done = Math.max(start - 1, earlier?.done ?? -1, overwritten);
     const through = Math.max(span.last, earlier?.through ?? -1);
     this.#span = span;
     this.#row = {
-      from: span.first,
+      from: start,
       done,
       through,
       running: false,
       suspectThrough: workerDied || earlier?.running ? through : (earlier?.suspectThrough ?? -1),
       strikes: earlier?.done === done ? earlier.strikes : 0,
     };
-    await this.#save({});
+    await (start > span.last ? this.#concede() : this.#save({}));
   }
 
   /** The host is retrying a batch that this listener held. */
@@ -107,12 +109,7 @@ export class Progress implements Place {
     this.#span = span;
     for (let stored = await this.#read(); stored && stored.owner !== this.#owner; stored = await this.#read()) {
       if (stored.done > this.done) this.#row = { ...this.#row, done: stored.done, strikes: 0 };
-      if (this.done >= span.last) {
-        await this.#noteOverwritten(span);
-        // The row is not ours to write, now or in the next batch.
-        [this.#tracking, this.#etag] = [false, undefined];
-        return;
-      }
+      if (this.done >= span.last) return this.#concede();
       const busy = stored.through > this.done && clock.now() - stored.seenAt < this.timing.lease;
       if (!busy) break;
       if (clock.now() >= span.deadline) throw takenOver();
@@ -170,11 +167,13 @@ export class Progress implements Place {
     return this.done < this.#row.suspectThrough;
   }
 
-  // When a former owner returns, the host puts its old checkpoint over the new owner's. This keeps the better one.
-  async #noteOverwritten({ last }: Span): Promise<void> {
-    const checkpoint = (await this.partition.readCheckpoint()) ?? -1;
+  // Another listener has finished this batch, so the row is its to write. When we return, the host puts our old
+  // checkpoint over its newer one; the note keeps the newer.
+  async #concede(): Promise<void> {
+    const [{ last }, checkpoint = -1] = [this.#span, await this.partition.readCheckpoint()];
     if (checkpoint > last)
       await this.ports.table.put(this.#rows, `${this.partition.id}-overwritten`, pack({ by: last, checkpoint }));
+    [this.#tracking, this.#etag] = [false, undefined];
   }
 
   async #readOverwritten({ first }: Span): Promise<number> {
@@ -185,6 +184,17 @@ export class Progress implements Place {
 
   get #rows(): string {
     return `progress-${this.partition.group}`;
+  }
+
+  // A last strike may belong to a run that is alive on the partition's former owner, so give that time to finish.
+  async #readSettled(): Promise<ProgressRow | undefined> {
+    const stored = await this.#read();
+    if (!stored?.running || stored.strikes < STRIKES) return stored;
+    await sleep(
+      this.ports.clock,
+      Math.min(this.timing.roundTrip, stored.seenAt + this.timing.lease - this.ports.clock.now()),
+    );
+    return this.#read();
   }
 
   async #read(): Promise<ProgressRow | undefined> {

@@ -3,4 +3,6 @@ import fc from "fast-check";
 import { guarantees } from "./model";
 
 const [numRuns = 20_000, seed = Date.now()] = process.argv.slice(2).map(Number);
-void fc.assert(guarantees, { numRuns, seed }).then(() => console.log(`${numRuns} runs passed with seed ${seed}.`));
+void fc
+  .assert(guarantees, { numRuns, seed, endOnFailure: true })
+  .then(() => console.log(`${numRuns} runs passed with seed ${seed}.`));

@@ -82,6 +82,17 @@ test("the checkpoint that a former owner writes late replays nothing", async () 
   expect(next.handled).toEqual([15, 16]);
 });
 
+test("a former owner whose worker has died neither reruns its old batch nor takes the row", async () => {
+  const world = new World();
+  world.checkpoints.set("0", 9);
+  await (world.process(recorder(() => true)).batch(10, 14), world.advance(1_000));
+  const [stale, row] = [recorder(), await world.table.get("progress-group", "0")];
+  const retry = world.process(stale).batch(0, 4, 1);
+  await world.advance(1_000);
+  const { owner } = JSON.parse((await world.table.get("progress-group", "0")).columns.json);
+  expect([retry.state, stale.handled, owner]).toEqual(["returned", [], JSON.parse(row.columns.json).owner]);
+});
+
 test("it takes the batch back if the new owner falls silent", async () => {
   const world = new World();
   let down = true;
