@@ -186,10 +186,10 @@ export class Progress implements Place {
     return `progress-${this.partition.group}`;
   }
 
-  // A last strike may belong to a run that is alive on the partition's former owner, so give that time to finish.
+  // A strike may belong to a run that is alive on the partition's former owner, so give that time to finish.
   async #readSettled(): Promise<ProgressRow | undefined> {
     const stored = await this.#read();
-    if (!stored?.running || stored.strikes < STRIKES) return stored;
+    if (!stored?.running || stored.strikes === 0) return stored;
     await sleep(
       this.ports.clock,
       Math.min(this.timing.roundTrip, stored.seenAt + this.timing.lease - this.ports.clock.now()),
