@@ -1,6 +1,14 @@
 /** What another Pulumi program can import from "switchyard/infra". */
 export { mailSetup } from "./breaker/mail-setup";
-export type { AppOptions, BreakerOptions, ConsumerOptions, Duration, RoleOptions, TierOptions } from "./config/options";
+export type {
+  AppOptions,
+  BreakerOptions,
+  ConsumerOptions,
+  Duration,
+  RoleOptions,
+  TierOptions,
+  WindowOptions,
+} from "./config/options";
 export { Foundation, type FoundationArgs } from "./foundation/foundation";
 export { PriorityQueue, type PriorityQueueArgs } from "./priority/priority-queue";
 export { EventStream, type EventStreamArgs } from "./stream/event-stream";

@@ -5,7 +5,7 @@ import type { FoundationOptions, QueueOptions, StreamOptions } from "./config/op
 import { NAMESPACE, ownConfig } from "./config/own-config";
 import { queueShape } from "./config/queue";
 import { ConfigError, readStack } from "./config/schema";
-import { handlerMistakes } from "./hosting/handlers";
+import { handlerMistakes, queueHandlerMistakes } from "./hosting/handlers";
 
 // Exported by the SDK, but left out of its types.
 const { isConfigSecret } = pulumi.runtime as unknown as { isConfigSecret: (key: string) => boolean };
@@ -25,7 +25,7 @@ export function stackOptions(): StackOptions {
 
   const { config, mistakes } = readStack(Object.fromEntries(entries));
   mistakes.push(
-    ...handlerMistakes("tier", config.tiers, "tiers"),
+    ...queueHandlerMistakes(config),
     ...handlerMistakes("consumer", config.stream?.consumers, "stream.consumers"),
   );
   if (!(all["azure-native:location"] ?? process.env.ARM_LOCATION))

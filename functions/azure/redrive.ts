@@ -1,8 +1,10 @@
 import type { ServiceBusSender } from "@azure/service-bus";
 import type { ContainerClient } from "@azure/storage-blob";
 import type { QueueClient } from "@azure/storage-queue";
-import { RESERVED } from "../contract/routing";
+import { fieldsOf } from "../runtime/describe";
+import { deliveryOf } from "../runtime/item";
 import { PoisonStore } from "./poison-store";
+import { resend } from "./topic";
 
 /**
  * Sends a tier's poison records back to that tier alone, and returns how many. A record is removed only after its
@@ -10,27 +12,27 @@ import { PoisonStore } from "./poison-store";
  */
 export async function redriveTier(poison: ContainerClient, topic: ServiceBusSender): Promise<number> {
   const store = new PoisonStore(poison);
+  const tooLarge: string[] = [];
   let count = 0;
   for await (const name of store.names()) {
     const stored = await store.get(name);
     if (!stored) continue;
-    const { id, position, enqueuedAt, body, properties, headers, app } = stored.record;
+    const { position, app } = stored.record;
     if (position.kind !== "message") throw new Error(`${app} is a stream consumer: use redriveConsumer.`);
-    await topic.sendMessages({
-      ...headers,
-      messageId: id,
-      body: Buffer.from(body, "base64"),
-      applicationProperties: {
-        ...properties,
-        [RESERVED.tier]: position.tier,
-        [RESERVED.enqueuedAt]: enqueuedAt,
-        [RESERVED.sequenceNumber]: position.sequenceNumber,
-        [RESERVED.redriven]: true,
-      },
-    });
+    try {
+      await resend(topic, { ...deliveryOf(stored.record), position }, position.tier);
+    } catch (error) {
+      if (fieldsOf(error).code !== "MessageSizeExceeded") throw error;
+      tooLarge.push(name);
+      continue;
+    }
     await store.remove(stored);
     count++;
   }
+  if (tooLarge.length > 0)
+    throw new Error(
+      `${count} were redriven. These are kept, as they have no room for the properties that address them: ${tooLarge.join(", ")}`,
+    );
   return count;
 }
 

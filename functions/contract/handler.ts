@@ -39,6 +39,11 @@ export interface HandlerContext {
   readonly log: (...values: unknown[]) => void;
   /** Counts from 1 to `attempts`. Outages, throttling and restarts spend none. */
   readonly attempt: number;
+  /**
+   * In a shared pool, suspends this task while more urgent messages wait. Its lock is kept, and the pause does not
+   * count against `timeout`. Anywhere else it returns at once.
+   */
+  readonly yield: () => Promise<void>;
 }
 
 /** Return to finish the item; throw to have it retried or set aside. */

@@ -1,7 +1,7 @@
 import { complement } from "./filter/negate";
 import { printFilter } from "./filter/print";
 import { and, type Filter, isNull, not, oneOf, or, type Scalar, userProperty } from "./filter/syntax";
-import { PRIORITY, priorityOf, RESERVED, subscriptionOf, UNROUTED } from "./routing";
+import { EXTRA_TICKET, PRIORITY, priorityOf, RESERVED, subscriptionOf, UNROUTED } from "./routing";
 
 export interface TierCondition {
   readonly name: string;
@@ -25,10 +25,10 @@ export function matchCondition(match: Readonly<Record<string, readonly Scalar[]>
 }
 
 /** One route per tier, then `unrouted`. Each subscription decides alone, so each filter spells out "first match wins". */
-export function routesOf(tiers: readonly TierCondition[]): Route[] {
+export function routesOf(tiers: readonly TierCondition[], pooled = false): Route[] {
   const named = userProperty(RESERVED.tier);
   const conditions = tiers.map((tier) => tier.condition);
-  const names = tiers.map((tier) => tier.name);
+  const names = [...tiers.map((tier) => tier.name), ...(pooled ? [EXTRA_TICKET] : [])];
   return [
     ...tiers.map(({ name, condition }, index) => {
       const rivals = conditions.slice(0, index).filter((earlier) => !plainlyDisjoint(earlier, condition));

@@ -2,6 +2,11 @@ export const TOPIC = "messages";
 export const HUB = "events";
 export const UNROUTED = "unrouted";
 
+/** A shared pool's subscription. It gets a copy of every message, and each copy buys one pull from the tiers. */
+export const TICKETS = "tickets";
+/** In the place of a tier's name, marks a ticket that the watcher made. No tier can be named so. */
+export const EXTRA_TICKET = "$ticket";
+
 /** The property that producers set. */
 export const PRIORITY = "Priority";
 
@@ -13,6 +18,8 @@ export const RESERVED = {
   enqueuedAt: "SwitchyardEnqueuedAt",
   sequenceNumber: "SwitchyardSequenceNumber",
   redriven: "SwitchyardRedriven",
+  /** How many pulls an extra ticket is worth. */
+  pulls: "SwitchyardPulls",
 } as const;
 
 export function isReserved(property: string): boolean {

@@ -1,5 +1,7 @@
 /** What `infra` tells an app through its app settings. */
 
+import type { Schedule, Window } from "./schedule";
+
 /** Holds one of the types below, as JSON. */
 export const SETTINGS = "SwitchyardSettings";
 
@@ -13,15 +15,18 @@ export const CONNECTIONS = {
   poison: "SwitchyardPoison",
   checkpoints: "SwitchyardCheckpoints",
   redrive: "SwitchyardRedrive",
+  /** The topic's subscriptions in Resource Manager, which has their counts. */
+  subscriptions: "SwitchyardSubscriptions",
 } as const;
 
-/** The watcher has one of each for every app that it watches. */
-export function watchedConnection(kind: "State" | "Site", app: string): string {
-  return `SwitchyardWatch${kind}_${app.replace(/[^a-z0-9]+/gi, "_")}`;
+/** For an app that has several of a kind: the watcher for each app that it watches, and a pool for each tier. */
+export function connectionFor(kind: "State" | "Site" | "Poison", name: string): string {
+  return `Switchyard${kind}_${name.replace(/[^a-z0-9]+/gi, "_")}`;
 }
 
 /** The function that does an app's work. `alwaysReady` and the check after a deployment name it. */
 export const MAIN_FUNCTION = "main";
+export const REDRIVE_FUNCTION = "redrive";
 
 export interface BreakerSettings {
   readonly failures: number;
@@ -30,7 +35,7 @@ export interface BreakerSettings {
   readonly resumeAfterMs: number | "manual";
 }
 
-export interface WorkerSettings {
+export interface WorkerSettings extends Schedule {
   /** Unique in the stack, such as `messages-tier-high`. */
   readonly app: string;
   readonly concurrency: number;
@@ -45,6 +50,20 @@ export interface TierSettings extends WorkerSettings {
   readonly tier: string;
   readonly topic: string;
   readonly subscription: string;
+  readonly targetMs?: number;
+}
+
+/** What a tier decides for itself in a shared pool. */
+export interface PooledTier
+  extends Schedule, Pick<TierSettings, "tier" | "subscription" | "attempts" | "timeoutMs" | "targetMs"> {
+  readonly weight: number;
+}
+
+export interface PoolSettings extends WorkerSettings {
+  readonly topic: string;
+  readonly scheduling: "strict" | "weighted";
+  /** Most urgent first. */
+  readonly tiers: readonly PooledTier[];
 }
 
 export interface ConsumerSettings extends WorkerSettings {
@@ -60,10 +79,22 @@ export interface SenderSettings {
 
 export type Channel = "mail" | "webhook";
 
+export interface WatchedTier extends Schedule {
+  readonly tier: string;
+  readonly subscription: string;
+  /** The app that runs it. */
+  readonly app: string;
+  /** How many promoted messages may wait in it. */
+  readonly promotedAtOnce: number;
+  readonly promoteAfterMs?: number;
+}
+
 export interface WatcherSettings {
   readonly everySeconds: number;
-  readonly apps: readonly string[];
+  readonly apps: readonly { readonly app: string; readonly window?: Window }[];
   readonly channels: readonly Channel[];
+  /** Only if there is aging to do, or a pool. */
+  readonly queue?: { readonly topic: string; readonly pooled: boolean; readonly tiers: readonly WatchedTier[] };
 }
 
 /** The Functions host chooses this name. */

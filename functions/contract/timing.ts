@@ -1,4 +1,4 @@
-import type { WorkerSettings } from "./settings";
+import type { PoolSettings, WorkerSettings } from "./settings";
 
 /** Every internal duration, in milliseconds. All follow from the stack file, so a quick stack is quick throughout. */
 export interface Timing {
@@ -47,4 +47,15 @@ export function timingOf({
     invocation,
     functionTimeout: invocation + round + 120_000,
   };
+}
+
+/**
+ * A pool's invocation takes messages for as long as its slowest tier's would last, gives the last of them as long
+ * again, and may then have a suspended attempt of every tier to finish.
+ */
+export function poolTimingOf(pool: PoolSettings): Timing {
+  const tiers = pool.tiers.map((tier) => timingOf({ ...pool, ...tier }));
+  const invocation = Math.max(...tiers.map((timing) => timing.invocation));
+  const overrun = tiers.reduce((sum, timing) => sum + timing.functionTimeout - timing.invocation, 0);
+  return { ...timingOf(pool), invocation, functionTimeout: 2 * invocation + overrun };
 }

@@ -18,7 +18,7 @@ export class Gate {
   }
 
   /** Resolves to the function that leaves the gate, or to undefined if `deadline` comes first. */
-  enter(alone: boolean, deadline: number): Promise<(() => void) | undefined> {
+  enter(alone: boolean, deadline?: number): Promise<(() => void) | undefined> {
     const slots = alone ? this.capacity : 1;
     const leave = (): void => {
       this.#free += slots;
@@ -29,13 +29,14 @@ export class Gate {
       return Promise.resolve(leave);
     }
     return new Promise((resolve) => {
-      const cancel = this.clock.after(deadline - this.clock.now(), () => {
+      const giveUp = (): void => {
         this.#waiting.splice(this.#waiting.indexOf(waiter), 1);
         this.#admitNext();
         resolve(undefined);
-      });
+      };
+      const cancel = deadline === undefined ? undefined : this.clock.after(deadline - this.clock.now(), giveUp);
       const admit = (): void => {
-        cancel();
+        cancel?.();
         resolve(leave);
       };
       const waiter = { slots, admit };

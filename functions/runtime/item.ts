@@ -8,6 +8,8 @@ export interface Delivery<At extends Position = Position> {
   readonly id: string;
   readonly position: At;
   readonly enqueuedAt: Date;
+  /** When it reached its present tier, if that is known. */
+  readonly arrivedAt?: Date;
   readonly bytes: Buffer;
   readonly properties: Readonly<Record<string, PropertyValue>>;
   readonly headers: Headers;

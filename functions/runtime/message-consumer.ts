@@ -11,9 +11,15 @@ export class MessageConsumer {
 
   constructor(private readonly processor: Processor) {}
 
-  async consume(delivery: Delivery, deliveryCount: number, log: Log): Promise<"done" | "aside"> {
+  async consume(
+    delivery: Delivery,
+    deliveryCount: number,
+    log: Log,
+    pool?: Pick<Place, "deadline" | "takeUrgent">,
+  ): Promise<"done" | "aside"> {
     const { ports, timing } = this.processor;
-    const place = new MessagePlace(keyOf(delivery), deliveryCount > 1, ports.clock.now() + timing.invocation, ports);
+    const deadline = pool?.deadline ?? ports.clock.now() + timing.invocation;
+    const place = new MessagePlace(keyOf(delivery), deliveryCount > 1, deadline, pool?.takeUrgent, ports);
     this.#active.add(place);
     try {
       const outcome = await this.processor.settle(delivery, place, log);
@@ -26,6 +32,7 @@ export class MessageConsumer {
 
   /** The host is stopping us in good order: that is no crash. */
   async interrupt(): Promise<void> {
+    this.processor.timings?.flush();
     await Promise.all([...this.#active].map((place) => place.leave()));
   }
 }
@@ -42,6 +49,7 @@ class MessagePlace implements Place {
     private readonly key: string,
     private readonly redelivered: boolean,
     readonly deadline: number,
+    readonly takeUrgent: Place["takeUrgent"],
     private readonly ports: ProcessorPorts,
   ) {}
 

@@ -14,6 +14,8 @@ export interface Place {
   leave(succeeded: boolean): Promise<void>;
   /** Before a wait that may end in a stop, which must not look like a crash. A guilty item gets one more run. */
   hold(): Promise<void>;
+  /** In a shared pool: takes a more urgent message if one is waiting for a slot, and returns what runs it. */
+  readonly takeUrgent?: () => Promise<(() => Promise<void>) | undefined>;
 }
 
 /** Thrown to the host so that it keeps the message or the checkpoint, and calls again. */

@@ -1,7 +1,8 @@
 /** What the runtime needs from the world. `azure` supplies the real things. */
 import type { BreakerEvent } from "../contract/breaker";
-import type { PoisonRecord } from "../contract/poison";
+import type { MessagePosition, PoisonRecord } from "../contract/poison";
 import type { Signal } from "../contract/signals";
+import type { Delivery } from "./item";
 
 export interface Clock {
   now(): number;
@@ -37,3 +38,21 @@ export interface PoisonSink {
 
 export type Publish = (event: BreakerEvent) => Promise<void>;
 export type Emit = (signal: Signal) => void;
+
+/** A message under lock, which is renewed until one of these is called. */
+export interface Locked {
+  readonly delivery: Delivery<MessagePosition>;
+  readonly sequenceNumber: bigint;
+  /** From 1. */
+  readonly deliveryCount: number;
+  complete(): Promise<void>;
+  abandon(): Promise<void>;
+}
+
+/** A tier's subscription, read by SDK. */
+export interface TierSource {
+  /** Answers at once and takes no lock, but also shows messages that are locked. */
+  peek(from: bigint, most: number): Promise<{ readonly sequenceNumber: bigint; readonly arrivedAt: Date }[]>;
+  /** Waits out `waitMs` if there are fewer than `most`. One call at a time. */
+  receive(most: number, waitMs: number): Promise<Locked[]>;
+}

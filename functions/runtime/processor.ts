@@ -1,9 +1,11 @@
 import type { IBackoff, IBackoffFactory } from "cockatiel";
 import type { HandlerContext, HandlerModule, Message, StreamEvent } from "../contract/handler";
 import type { PoisonReason, PoisonRecord } from "../contract/poison";
-import type { WorkerSettings } from "../contract/settings";
+import { isRunnable } from "../contract/schedule";
+import type { TierSettings, WorkerSettings } from "../contract/settings";
 import { type Timing, timingOf } from "../contract/timing";
 import { Breaker, type BreakerPorts } from "./breaker/breaker";
+import { STREAK } from "./breaker/evidence";
 import { classify, type Diagnosis } from "./classify";
 import { describeError, summarise } from "./describe";
 import { Gate } from "./gate";
@@ -12,6 +14,8 @@ import { Held, type Place } from "./place";
 import { type PoisonSink, sleep } from "./ports";
 import { Stubbornness } from "./stubbornness";
 import { runWithin } from "./time-limit";
+import { TierTimings } from "./timings";
+import { Turn } from "./turn";
 
 export interface ProcessorPorts extends BreakerPorts {
   readonly poison: PoisonSink;
@@ -42,20 +46,37 @@ type Fate =
 
 type Result = Diagnosis | { readonly kind: "succeeded" | "crashed" };
 
+/** What all the handlers in a process share. A pool has one processor for each tier. */
+export interface Commons {
+  readonly breaker: Breaker;
+  readonly gate: Gate;
+}
+
+export function commonsOf(settings: WorkerSettings, ports: BreakerPorts): Commons {
+  return { breaker: new Breaker(settings, ports), gate: new Gate(settings.concurrency, ports.clock) };
+}
+
 /** Decides each item's fate. It returns only once the item is handled or stored; otherwise it throws. */
 export class Processor {
   readonly timing: Timing;
+  readonly timings: TierTimings | undefined;
   readonly #breaker: Breaker;
   readonly #gate: Gate;
+  // In a pool, other tiers' successes say nothing of this tier's downstream, so it keeps its own record too.
+  readonly #own = { lastSuccessAt: 0, blamedSince: 0 };
 
   constructor(
     private readonly code: UserCode,
-    private readonly settings: WorkerSettings,
+    private readonly settings: WorkerSettings & Partial<Pick<TierSettings, "tier" | "targetMs">> & { pooled?: boolean },
     readonly ports: ProcessorPorts,
+    { breaker, gate } = commonsOf(settings, ports),
   ) {
     this.timing = timingOf(settings);
-    this.#breaker = new Breaker(settings, ports);
-    this.#gate = new Gate(settings.concurrency, ports.clock);
+    this.timings =
+      settings.tier === undefined
+        ? undefined
+        : new TierTimings(settings.tier, settings.targetMs, this.timing.poll, ports);
+    [this.#breaker, this.#gate] = [breaker, gate];
   }
 
   async settle(delivery: Delivery, place: Place, log: Log): Promise<"done" | "aside"> {
@@ -79,24 +100,26 @@ export class Processor {
 
   async #step(job: Job): Promise<Fate> {
     const breaker = this.#breaker;
-    const pass = await breaker.admit(job.delivery);
+    // The host can be slow to stop for a pause or a window, too.
+    const pass = isRunnable(this.settings, this.ports.clock.now()) && (await breaker.admit(job.delivery));
     if (!pass) {
       job.faults = 0;
       return { kind: "hold", afterMs: this.timing.flush };
     }
     try {
-      if (job.stubbornness.proven(breaker.lastSuccessAt, breaker.changedAt) && !pass.trial)
+      const { lastSuccessAt } = this.settings.pooled ? this.#own : breaker;
+      if (job.stubbornness.proven(lastSuccessAt, breaker.changedAt) && !pass.trial)
         return { kind: "aside", reason: "stubborn" };
       // An attempt that began during an outage proves nothing about its item, even if it ends after.
       const beganInOutage = job.runs > 0 && breaker.inOutage();
-      const result = await this.#attempt(job);
+      const result = await this.#attempt(job, pass.trial);
       return await this.#judge(job, result, pass.trial || beganInOutage);
     } finally {
       pass.release();
     }
   }
 
-  async #attempt(job: Job): Promise<Result> {
+  async #attempt(job: Job, trial: boolean): Promise<Result> {
     const { delivery, place, log } = job;
     const standing = await place.standing();
     if (standing === "guilty") {
@@ -105,14 +128,20 @@ export class Processor {
       });
       return { kind: "crashed" };
     }
-    const leaveGate = await this.#gate.enter(standing === "suspect", place.deadline);
-    if (!leaveGate) throw outOfTime();
+    // A trial must give its answer, and a suspect must run alone, so neither makes way.
+    const turn = new Turn(this.#gate, trial || standing === "suspect" ? undefined : place.takeUrgent);
+    if (!(await turn.begin(standing === "suspect", place.deadline))) throw outOfTime();
     try {
       await place.enter();
-      job.runs++;
+      if (job.runs++ === 0) this.timings?.started(delivery);
       const limits = { timeoutMs: this.settings.timeoutMs, graceMs: this.timing.grace };
-      const outcome = await runWithin(this.ports.clock, limits, (signal) =>
-        this.code.default(viewOf(delivery), { signal, log, attempt: job.faults + 1 }),
+      const outcome = await runWithin(this.ports.clock, limits, ({ signal, offTheClock }) =>
+        this.code.default(viewOf(delivery), {
+          signal,
+          log,
+          attempt: job.faults + 1,
+          yield: () => offTheClock(() => turn.makeWay()),
+        }),
       );
       if (outcome.kind === "stuck") {
         this.#breaker.failed(delivery, outcome.error, false);
@@ -122,10 +151,13 @@ export class Processor {
       }
       // Inside the gate: the next suspect may end the process.
       await place.leave(outcome.kind === "returned");
-      if (outcome.kind === "returned") return { kind: "succeeded" };
+      if (outcome.kind === "returned") {
+        this.timings?.handled(outcome.elapsedMs);
+        return { kind: "succeeded" };
+      }
       job.error = outcome.error;
     } finally {
-      leaveGate();
+      turn.end();
     }
     return this.#diagnose(job);
   }
@@ -135,13 +167,14 @@ export class Processor {
     const diagnosis = classify(job.error, this.ports.clock.now());
     if (!probe || diagnosis.kind === "permanent" || diagnosis.kind === "throttled") return diagnosis;
     const limits = { timeoutMs: this.timing.probe, graceMs: 0 };
-    const outcome = await runWithin(this.ports.clock, limits, (signal) => probe({ signal, log: job.log }));
+    const outcome = await runWithin(this.ports.clock, limits, ({ signal }) => probe({ signal, log: job.log }));
     return { kind: outcome.kind === "returned" && outcome.value !== false ? "fault" : "outage" };
   }
 
   async #judge(job: Job, result: Result, blameless: boolean): Promise<Fate> {
     const breaker = this.#breaker;
     if (result.kind === "succeeded") {
+      Object.assign(this.#own, { lastSuccessAt: this.ports.clock.now(), blamedSince: 0 });
       await breaker.succeeded();
       return { kind: "done" };
     }
@@ -160,7 +193,8 @@ export class Processor {
       if (result.kind === "fault" && ++job.faults < this.settings.attempts)
         return { kind: "retry", afterMs: this.#backoff(job) };
       // Ask every instance first: together they may have seen an outage.
-      if ((await breaker.sync()) && !breaker.inOutage())
+      const blamed = (await breaker.sync()) && !breaker.inOutage();
+      if (blamed && !(this.settings.pooled && ++this.#own.blamedSince >= STREAK))
         return { kind: "aside", reason: result.kind === "fault" ? "attempts" : "crash" };
       job.faults = 0;
     } else {
@@ -204,7 +238,13 @@ export class Processor {
   async #wait({ place }: Job, { kind, afterMs }: Fate & { kind: "retry" | "hold" }): Promise<void> {
     const { clock } = this.ports;
     if (kind === "hold") await place.hold();
-    await sleep(clock, Math.min(afterMs, place.deadline - clock.now()));
+    const until = Math.min(clock.now() + afterMs, place.deadline);
+    // In a pool the slot is lent out meanwhile, or one throttled tier could keep all the others waiting.
+    const sliceMs = place.takeUrgent ? this.timing.flush : Infinity;
+    do {
+      const urgent = this.#breaker.isClosed ? await place.takeUrgent?.() : undefined;
+      await (urgent ? urgent() : sleep(clock, Math.min(until - clock.now(), sliceMs)));
+    } while (clock.now() < until);
     if (clock.now() >= place.deadline) throw outOfTime();
   }
 

@@ -1,7 +1,7 @@
 import { app } from "@azure/functions";
 import { readCheckpoint } from "../azure/checkpoints";
 import { PoisonStore } from "../azure/poison-store";
-import { CONNECTIONS, type ConsumerSettings, MAIN_FUNCTION } from "../contract/settings";
+import { CONNECTIONS, type ConsumerSettings, MAIN_FUNCTION, REDRIVE_FUNCTION } from "../contract/settings";
 import { deliveryOf } from "../runtime/item";
 import { MessageConsumer } from "../runtime/message-consumer";
 import type { UserCode } from "../runtime/processor";
@@ -9,7 +9,7 @@ import { StreamConsumer } from "../runtime/stream/stream-consumer";
 import { eventsOf } from "./deliveries";
 import { connections, readSettings } from "./environment";
 import { keepWireMetadata, wireMetadata } from "./wire";
-import { BINARY, createProcessor } from "./worker";
+import { BINARY, startWorker } from "./worker";
 
 /** A stream consumer's app: the hub, and the queue that brings back its own poison records. */
 export function register(code: UserCode): void {
@@ -17,7 +17,7 @@ export function register(code: UserCode): void {
   const { fullyQualifiedNamespace, hub, group } = settings;
   const poison = new PoisonStore(connections.container(CONNECTIONS.poison));
   const checkpoints = connections.container(CONNECTIONS.checkpoints);
-  const processor = createProcessor(code, settings, poison);
+  const processor = startWorker(settings)(code, poison);
   const stream = new StreamConsumer(processor, group, (partitionId) =>
     readCheckpoint(checkpoints, { fullyQualifiedNamespace, hub, group, partitionId }),
   );
@@ -43,7 +43,7 @@ export function register(code: UserCode): void {
     },
   });
 
-  app.storageQueue("redrive", {
+  app.storageQueue(REDRIVE_FUNCTION, {
     connection: CONNECTIONS.redrive,
     queueName: settings.redriveQueue,
     async handler(name, context) {

@@ -1,40 +1,20 @@
-import { findProperty } from "../contract/filter/evaluate";
-import {
-  type EventPosition,
-  HEADERS,
-  type Headers,
-  itemKey,
-  type MessagePosition,
-  type PropertyValue,
-} from "../contract/poison";
-import { isReserved, RESERVED } from "../contract/routing";
+import { type EventPosition, itemKey, type MessagePosition, type PropertyValue } from "../contract/poison";
 import type { Delivery } from "../runtime/item";
+import { headersOf, messageDelivery } from "../runtime/message";
 import { type Metadata, utc } from "./wire";
 
 type Bag = Record<string, PropertyValue>;
 
 export function messageOf(body: unknown, metadata: Metadata, tier: string): Delivery<MessagePosition> {
-  const sent = (metadata("ApplicationProperties") ?? {}) as Bag;
-  // Any producer can set these, so they are believed only if they could be ours.
-  const firstSequenceNumber = String(findProperty(sent, RESERVED.sequenceNumber));
-  const firstEnqueuedAt = new Date(String(findProperty(sent, RESERVED.enqueuedAt)));
-  const resent = /^\d{1,19}$/.test(firstSequenceNumber) && firstEnqueuedAt.getTime() > 0;
-  const enqueuedAt = resent ? firstEnqueuedAt : utc(metadata("EnqueuedTimeUtc"));
-  const position = {
-    kind: "message",
-    tier,
-    sequenceNumber: resent ? firstSequenceNumber : String(metadata("SequenceNumber")),
-  } as const;
-  const id = metadata("MessageId");
-  return {
-    id: typeof id === "string" && id ? id : itemKey(position, enqueuedAt),
-    position,
-    enqueuedAt,
+  const message = {
+    messageId: metadata("MessageId"),
+    sequenceNumber: String(metadata("SequenceNumber")),
+    arrivedAt: utc(metadata("EnqueuedTimeUtc")),
     bytes: bytesOf(body),
-    properties: Object.fromEntries(Object.entries(sent).filter(([name]) => !isReserved(name))),
+    properties: (metadata("ApplicationProperties") ?? {}) as Bag,
     headers: headersOf((header) => metadata(header.charAt(0).toUpperCase() + header.slice(1))),
-    redriven: findProperty(sent, RESERVED.redriven) === true,
   };
+  return messageDelivery(message, tier);
 }
 
 /** Positions come from `SystemPropertiesArray`: the host's other arrays leave out events that lack a value. */
@@ -62,12 +42,6 @@ export function eventsOf(bodies: unknown, metadata: Metadata, partitionId: strin
       redriven: false,
     };
   });
-}
-
-function headersOf(read: (header: string) => unknown): Headers {
-  return Object.fromEntries(
-    HEADERS.map((header) => [header, read(header)] as const).filter(([, value]) => typeof value === "string" && value),
-  );
 }
 
 function bytesOf(body: unknown): Buffer {

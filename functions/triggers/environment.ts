@@ -3,6 +3,8 @@ import { SETTINGS } from "../contract/settings";
 import { signalLine } from "../contract/signals";
 import type { Clock, Emit } from "../runtime/ports";
 
+const ROUTINE = ["timings", "promoted", "tickets"];
+
 export const connections = new Connections(process.env);
 
 export function readSettings(): unknown {
@@ -19,5 +21,5 @@ export const clock: Clock = {
 
 /** The host forwards the console to Application Insights. A breaker's signals belong to no one invocation. */
 export function emitter(app: string): Emit {
-  return (signal) => console.warn(signalLine(app, signal));
+  return (signal) => console[ROUTINE.includes(signal.signal) ? "log" : "warn"](signalLine(app, signal));
 }

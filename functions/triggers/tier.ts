@@ -6,13 +6,13 @@ import type { UserCode } from "../runtime/processor";
 import { messageOf } from "./deliveries";
 import { connections, readSettings } from "./environment";
 import { keepWireMetadata, wireMetadata } from "./wire";
-import { BINARY, createProcessor } from "./worker";
+import { BINARY, startWorker } from "./worker";
 
 /** A tier's app. The host completes a message when this returns, and abandons it when this throws. */
 export function register(code: UserCode): void {
   const settings = readSettings() as TierSettings;
   const poison = new PoisonStore(connections.container(CONNECTIONS.poison));
-  const consumer = new MessageConsumer(createProcessor(code, settings, poison));
+  const consumer = new MessageConsumer(startWorker(settings)(code, poison));
 
   app.serviceBusTopic(MAIN_FUNCTION, {
     connection: CONNECTIONS.serviceBus,

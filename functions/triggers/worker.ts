@@ -3,9 +3,9 @@ import { ExponentialBackoff, halfJitterGenerator } from "cockatiel";
 import { publisher } from "../azure/event-grid";
 import type { PoisonStore } from "../azure/poison-store";
 import { AzureTable } from "../azure/table";
-import { CONNECTIONS, type WorkerSettings } from "../contract/settings";
+import { CONNECTIONS, type PooledTier, type WorkerSettings } from "../contract/settings";
 import { timingOf } from "../contract/timing";
-import { Processor, type UserCode } from "../runtime/processor";
+import { commonsOf, Processor, type ProcessorPorts, type UserCode } from "../runtime/processor";
 import { clock, connections, emitter } from "./environment";
 import { startWatchdog } from "./watchdog";
 
@@ -15,15 +15,15 @@ const SHORTEST_FREEZE_MS = 2_000;
 /** The library's types lack this option. Without it the host decodes bodies as UTF-8 and damages them. */
 export const BINARY = { dataType: "binary" };
 
-/** Joins a user's handler to the runtime and to Azure. */
-export function createProcessor(code: UserCode, settings: WorkerSettings, poison: PoisonStore): Processor {
-  if (typeof code.default !== "function") throw new TypeError("The handler's default export is not a function.");
-  const timing = timingOf(settings);
+export type CreateProcessor = (code: UserCode, poison: PoisonStore, tier?: PooledTier) => Processor;
+
+/** Joins the runtime to Azure, once for the process. `timeoutMs` is the longest of its handlers'. */
+export function startWorker(settings: WorkerSettings, timeoutMs = settings.timeoutMs): CreateProcessor {
+  const timing = timingOf({ ...settings, timeoutMs });
   // Once the rest of the app has loaded, which also blocks the event loop.
-  setImmediate(() => startWatchdog(Math.max(SHORTEST_FREEZE_MS, settings.timeoutMs + timing.grace)));
-  return new Processor(code, settings, {
+  setImmediate(() => startWatchdog(Math.max(SHORTEST_FREEZE_MS, timeoutMs + timing.grace)));
+  const ports: Omit<ProcessorPorts, "poison"> = {
     clock,
-    poison,
     table: new AzureTable(connections.table(CONNECTIONS.state)),
     publish: publisher(connections),
     emit: emitter(settings.app),
@@ -37,5 +37,10 @@ export function createProcessor(code: UserCode, settings: WorkerSettings, poison
       console.error(`Ending the process: ${why}.`);
       process.exit(1);
     },
-  });
+  };
+  const commons = commonsOf(settings, ports);
+  return (code, poison, tier) => {
+    if (typeof code.default !== "function") throw new TypeError("The handler's default export is not a function.");
+    return new Processor(code, { ...settings, ...tier, pooled: tier !== undefined }, { ...ports, poison }, commons);
+  };
 }

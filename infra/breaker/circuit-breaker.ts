@@ -16,11 +16,17 @@ export interface CircuitBreakerArgs {
   readonly app: FunctionApp;
   /** Holds the app's breaker row. */
   readonly table: Store;
+  /** The app also stays stopped while the table says that its window is shut. */
+  readonly windowed: boolean;
 }
 
 /** The part of a breaker that lives outside its app: the workflows that stop it, send notices and start it again. */
 export class CircuitBreaker extends pulumi.ComponentResource {
-  constructor(name: string, { foundation, app, table }: CircuitBreakerArgs, opts?: pulumi.ComponentResourceOptions) {
+  constructor(
+    name: string,
+    { foundation, app, table, windowed }: CircuitBreakerArgs,
+    opts?: pulumi.ComponentResourceOptions,
+  ) {
     super("switchyard:index:CircuitBreaker", name, {}, opts);
     const { notify, mailFrom } = foundation.config;
     const webhook = foundation.config.webhook && pulumi.secret(foundation.config.webhook as pulumi.Input<string>);
@@ -65,7 +71,7 @@ export class CircuitBreaker extends pulumi.ComponentResource {
     };
 
     const wiring: Parameters = { table: { type: "String", value: table.url }, site: { type: "String", value: app.id } };
-    const restart = workflow("restart", "POST", wiring, restartActions(identity.id));
+    const restart = workflow("restart", "POST", wiring, restartActions(identity.id, windowed));
     const page = workflow("page", "GET", { restart: { type: "SecureString", value: restart } }, pageActions());
     const reconcile = workflow(
       "breaker",
@@ -79,7 +85,7 @@ export class CircuitBreaker extends pulumi.ComponentResource {
         }),
         ...(webhook && { webhook: { type: "SecureString", value: webhook } }),
       },
-      reconcileActions(identity.id, {
+      reconcileActions(identity.id, windowed, {
         mail: Boolean(mailFrom),
         webhook: webhook ? pulumi.unsecret(webhook.apply(webhookFormat)) : undefined,
       }),

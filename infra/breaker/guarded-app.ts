@@ -7,15 +7,17 @@ import type { Store } from "../foundation/storage";
 import { type Connection, FunctionApp, type FunctionAppArgs } from "../hosting/function-app";
 import { CircuitBreaker } from "./circuit-breaker";
 
-/** An app that runs a user's handler, with its breaker and its poison store. */
+/** An app that runs users' handlers, with its breaker. */
 export interface GuardedApp {
   readonly app: FunctionApp;
   readonly table: Store;
-  readonly poison: Store;
-  readonly stalledForMs: number;
+  readonly settings: WorkerSettings;
 }
 
-export function workerSettings(app: string, { concurrency, attempts, timeout, breaker }: AppConfig): WorkerSettings {
+export function workerSettings(
+  app: string,
+  { concurrency, attempts, timeout, breaker, paused }: AppConfig,
+): WorkerSettings {
   const { failures, window: windowMs, stalledFor: stalledForMs, resumeAfter: resumeAfterMs } = breaker;
   return {
     app,
@@ -23,7 +25,17 @@ export function workerSettings(app: string, { concurrency, attempts, timeout, br
     attempts,
     timeoutMs: timeout,
     breaker: { failures, windowMs, stalledForMs, resumeAfterMs },
+    ...(paused && { paused }),
   };
+}
+
+/** It belongs to a tier or consumer, not to an app, so that it outlives a change of scheduling. */
+export function declarePoisonStore(key: string, foundation: Foundation, parent: pulumi.Resource): Store {
+  return foundation.dataStorage.container(`${key}-poison`, childName("poison", key), parent);
+}
+
+export function poisonConnection(poison: Store): Connection {
+  return { address: { endpoint: poison.url }, access: [{ role: "Storage Blob Data Contributor", target: poison }] };
 }
 
 export function breakerEventsConnection({ breakerEvents }: Foundation): Connection {
@@ -40,22 +52,17 @@ export function declareGuardedApp(
 ): GuardedApp {
   const { foundation } = args;
   const table = foundation.dataStorage.table(`${key}-state`, tableName("state", key), parent);
-  const poison = foundation.dataStorage.container(`${key}-poison`, childName("poison", key), parent);
   const connections: Record<string, Connection> = {
     ...args.connections,
     [CONNECTIONS.state]: {
       address: { endpoint: table.url },
       access: [{ role: "Storage Table Data Contributor", target: table }],
     },
-    [CONNECTIONS.poison]: {
-      address: { endpoint: poison.url },
-      access: [{ role: "Storage Blob Data Contributor", target: poison }],
-    },
     [CONNECTIONS.eventGrid]: breakerEventsConnection(foundation),
   };
   const app = new FunctionApp(key, { ...args, connections }, { parent });
-  new CircuitBreaker(key, { foundation, app, table }, { parent });
-  return { app, table, poison, stalledForMs: args.settings.breaker.stalledForMs };
+  new CircuitBreaker(key, { foundation, app, table, windowed: args.settings.window !== undefined }, { parent });
+  return { app, table, settings: args.settings };
 }
 
 /** What a user needs to grant an app more, or to find what it stored. */
@@ -66,7 +73,7 @@ export interface AppOutputs {
   readonly state: pulumi.Output<string>;
 }
 
-export function outputsOf({ app, poison, table }: GuardedApp): AppOutputs {
+export function outputsOf({ app, table }: GuardedApp, poison: Store): AppOutputs {
   const { id, clientId, principalId } = app.identity;
   return { app: app.site.name, identity: { id, clientId, principalId }, poison: poison.url, state: table.url };
 }

@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import { CONNECTIONS, watchedConnection, type WatcherSettings } from "../../functions/contract/settings";
+import { connectionFor, CONNECTIONS, type WatcherSettings } from "../../functions/contract/settings";
 import type { Foundation } from "../foundation/foundation";
 import { bundleApp } from "../hosting/bundle";
 import { compileApp } from "../hosting/compile";
@@ -9,26 +9,50 @@ import { projectRoot } from "../hosting/project";
 import { breakerEventsConnection, type GuardedApp } from "./guarded-app";
 import { ARM } from "./workflows/calls";
 
-/** A timer app that restarts the workflow of any app that disagrees with its breaker. It can only read, and nudge. */
+export interface WatcherArgs {
+  readonly foundation: Foundation;
+  readonly apps: readonly GuardedApp[];
+  /** Aging, and a pool's missing tickets. */
+  readonly queue?: {
+    readonly settings: NonNullable<WatcherSettings["queue"]>;
+    readonly connections: Readonly<Record<string, Connection>>;
+  };
+}
+
+const SLOWEST_MS = 60_000;
+// Messages wait on its rounds then, not only repairs.
+const SLOWEST_FOR_QUEUE_MS = 15_000;
+
+/** A timer app that starts the workflow of any app that disagrees with its breaker or its window. */
 export function declareWatcher(
   key: string,
-  foundation: Foundation,
-  watched: readonly GuardedApp[],
+  { foundation, apps, queue }: WatcherArgs,
   parent: pulumi.Resource,
 ): FunctionApp {
   const { mailFrom, webhook } = foundation.config;
+  const aging = queue?.settings.tiers.filter(({ promoteAfterMs }) => promoteAfterMs !== undefined) ?? [];
+  const paces = [
+    ...apps.map(({ settings }) => settings.breaker.stalledForMs / 2),
+    ...aging.map(({ promoteAfterMs = 0 }) => promoteAfterMs / 2),
+  ];
   const settings: WatcherSettings = {
-    everySeconds: Math.ceil(Math.min(60_000, ...watched.map(({ stalledForMs }) => stalledForMs / 2)) / 1000),
-    apps: watched.map(({ app }) => app.key),
+    everySeconds: Math.ceil(Math.min(queue ? SLOWEST_FOR_QUEUE_MS : SLOWEST_MS, ...paces) / 1000),
+    apps: apps.map(({ settings: { app, window } }) => ({ app, window })),
     channels: [...(mailFrom ? (["mail"] as const) : []), ...(webhook ? (["webhook"] as const) : [])],
+    queue: queue?.settings,
   };
-  const connections: Record<string, Connection> = { [CONNECTIONS.eventGrid]: breakerEventsConnection(foundation) };
-  for (const { app, table } of watched) {
-    connections[watchedConnection("State", app.key)] = {
+
+  const connections: Record<string, Connection> = {
+    [CONNECTIONS.eventGrid]: breakerEventsConnection(foundation),
+    ...queue?.connections,
+  };
+  for (const { app, table, settings } of apps) {
+    const writes = settings.window !== undefined || aging.some((tier) => tier.app === app.key);
+    connections[connectionFor("State", app.key)] = {
       address: { endpoint: table.url },
-      access: [{ role: "Storage Table Data Reader", target: table }],
+      access: [{ role: writes ? "Storage Table Data Contributor" : "Storage Table Data Reader", target: table }],
     };
-    connections[watchedConnection("Site", app.key)] = {
+    connections[connectionFor("Site", app.key)] = {
       address: { endpoint: pulumi.interpolate`${ARM}${app.id}` },
       access: [{ role: "Reader", target: app }],
     };

@@ -7,6 +7,7 @@ import {
   dictionary,
   duration,
   field,
+  flag,
   integer,
   isDeferred,
   list,
@@ -63,22 +64,25 @@ const resumeAfter = field<number | "manual">("Use manual, or a duration with its
   textOf(value)?.toLowerCase() === "manual" ? "manual" : readDuration(value, "1ms", "1d"),
 );
 
+const breaker = section({
+  failures: integer(1, 1_000_000).prefault(100),
+  window: duration("1s", "1h").prefault("30s"),
+  stalledFor: duration("1s", "1d").prefault("2m"),
+  resumeAfter: resumeAfter.prefault("1m"),
+});
+
 export const appShape = {
   handler: field("Use the path of a module.", (value) =>
     textOf(value) ? textOf(value)?.replaceAll("\\", "/") : undefined,
   ).optional(),
-  maxInstances: integer(1, 1000).prefault(40),
-  memoryMb: choice(512, 2048, 4096).prefault(2048),
-  alwaysReady: integer(0, 1000).prefault(0),
-  concurrency: integer(1, 1000).prefault(16),
-  attempts: integer(1, 20).prefault(3),
-  timeout: duration("100ms", "6h").prefault("1m"),
-  breaker: section({
-    failures: integer(1, 1_000_000).prefault(100),
-    window: duration("1s", "1h").prefault("30s"),
-    stalledFor: duration("1s", "1d").prefault("2m"),
-    resumeAfter: resumeAfter.prefault("1m"),
-  }).prefault({}),
+  maxInstances: integer(1, 1000).optional(),
+  memoryMb: choice(512, 2048, 4096).optional(),
+  alwaysReady: integer(0, 1000).optional(),
+  concurrency: integer(1, 1000).optional(),
+  attempts: integer(1, 20).optional(),
+  timeout: duration("100ms", "6h").optional(),
+  breaker: breaker.optional(),
+  paused: flag.prefault(false),
   env: env.prefault({}),
   roles: list(
     section({
@@ -93,4 +97,22 @@ export const appShape = {
   ).optional(),
 };
 
-export type AppConfig = z.output<z.ZodObject<typeof appShape>>;
+/** As it was given: a pool must know which keys a tier sets for itself. */
+export type GivenApp = z.output<z.ZodObject<typeof appShape>>;
+
+export const APP_DEFAULTS = {
+  maxInstances: 40,
+  memoryMb: 2048,
+  alwaysReady: 0,
+  concurrency: 16,
+  attempts: 3,
+  timeout: 60_000,
+  breaker: breaker.parse({}),
+};
+
+export type AppConfig = Omit<GivenApp, keyof typeof APP_DEFAULTS> & typeof APP_DEFAULTS;
+
+export function withDefaults<App extends GivenApp>(app: App, defaults: Partial<AppConfig> = {}): App & AppConfig {
+  const given = Object.entries(app).filter(([, value]) => value !== undefined);
+  return { ...APP_DEFAULTS, ...defaults, ...Object.fromEntries(given) } as App & AppConfig;
+}

@@ -1,20 +1,24 @@
-import type { AppConfig } from "./app";
+import { APP_DEFAULTS, type GivenApp } from "./app";
 import { report, type Reporter } from "./fields";
-import type { UncheckedList } from "./partial";
+import type { Unchecked, UncheckedList } from "./partial";
+
+export function checkApp(app: Unchecked<GivenApp> | undefined, path: PropertyKey[], reporter: Reporter): void {
+  const { alwaysReady = 0, maxInstances = APP_DEFAULTS.maxInstances } = app ?? {};
+  if (alwaysReady > maxInstances)
+    report(
+      reporter,
+      [...path, "alwaysReady"],
+      `is ${alwaysReady}. Use at most maxInstances, which is ${maxInstances}.`,
+    );
+}
 
 /** What must hold for a list of tiers or of consumers. */
-export function checkApps(apps: UncheckedList<AppConfig & { name: string }>, path: string[], reporter: Reporter): void {
+export function checkApps(apps: UncheckedList<GivenApp & { name: string }>, path: string[], reporter: Reporter): void {
   apps?.forEach((app, index) => {
-    const { name, alwaysReady = 0, maxInstances = Infinity } = app ?? {};
+    const name = app?.name;
     if (name && apps.findIndex((other) => other?.name === name) < index) {
       report(reporter, [...path, index, "name"], `is "${name}" a second time. Give each its own name.`);
     }
-    if (alwaysReady > maxInstances) {
-      report(
-        reporter,
-        [...path, index, "alwaysReady"],
-        `is ${alwaysReady}. Use at most maxInstances, which is ${maxInstances}.`,
-      );
-    }
+    checkApp(app, [...path, index], reporter);
   });
 }

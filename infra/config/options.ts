@@ -41,6 +41,8 @@ export interface AppOptions {
   /** For one attempt. @default "1m" */
   readonly timeout?: Duration;
   readonly breaker?: BreakerOptions;
+  /** Stops its consumers and keeps what arrives. @default false */
+  readonly paused?: boolean;
   /** The handler's environment. A value may be a secret or a Key Vault reference. */
   readonly env?: Readonly<Record<string, Text | number | boolean>>;
   /** Access to the handler's own data, granted before its code is deployed. */
@@ -51,6 +53,17 @@ export interface AppOptions {
 
 type Value = string | number | boolean;
 
+export interface WindowOptions {
+  /** The days on which it opens: "sat", "mon-fri", or a list of those. @default every day */
+  readonly days?: string | readonly string[];
+  /** @default "00:00" */
+  readonly from?: string;
+  /** If this is before `from`, it is on the next day. @default "24:00" */
+  readonly to?: string;
+  /** An IANA name, such as "Europe/Berlin". @default "UTC" */
+  readonly timeZone?: string;
+}
+
 export interface TierOptions extends AppOptions {
   /** "high" is the subscription `highPriority`, and takes `Priority = 'High'`. Renaming replaces the subscription. */
   readonly name: string;
@@ -58,6 +71,14 @@ export interface TierOptions extends AppOptions {
   readonly match?: "*" | Readonly<Record<string, Value | readonly Value[]>>;
   /** Takes messages by this Service Bus SQL filter instead. */
   readonly filter?: string;
+  /** The longest that a message should wait. Misses are counted in the tier's timings. */
+  readonly target?: Duration;
+  /** Wait after which a message moves to the back of the tier above, which must have the same handler. @default never */
+  readonly promoteAfter?: Duration;
+  /** Runs the tier only then. @default always */
+  readonly window?: WindowOptions;
+  /** Its share of a weighted pool's messages, against the other tiers' weights. @default 1 */
+  readonly weight?: number;
   /** How long a message stays hidden after its instance dies, 5s to 5m. A running handler's lock is renewed. @default "1m" */
   readonly lockDuration?: Duration;
 }
@@ -65,6 +86,10 @@ export interface TierOptions extends AppOptions {
 export interface QueueOptions {
   /** Most urgent first; the first match wins. A name alone is a tier with every default. At most 20. */
   readonly tiers: readonly (TierOptions | string)[];
+  /** An app for each tier, or one pool that serves the tiers by urgency or by weight. @default "dedicated" */
+  readonly scheduling?: "dedicated" | "strict" | "weighted";
+  /** The shared app. Its `handler`, `attempts` and `timeout` are the tiers' defaults. */
+  readonly pool?: AppOptions;
   /** Adds an app that sends 10 low and 10 high messages every 30 s. @default false */
   readonly sender?: boolean;
 }

@@ -15,23 +15,37 @@ export class HandlerError extends Error {
   override readonly name = "HandlerError";
 }
 
-export type Trigger = "tier" | "consumer" | "sender" | "watcher";
+/** One handler, or one for each tier of a pool. */
+export type Handlers = string | Readonly<Record<string, string>>;
+
+export type Trigger = "tier" | "consumer" | "pool" | "sender" | "watcher";
 
 const compiled = new Map<string, Compiled>();
 
-/** One file that holds a trigger, a handler and all that they import. Apps with the same pair share the work. */
-export function compileApp(root: string, trigger: Trigger, handler?: string): Compiled {
-  const lines = [`import { register } from ${specifier(root, join(PACKAGE_ROOT, "functions", "triggers", trigger))};`];
-  if (handler === undefined) return compile(root, [...lines, "register();"].join("\n"));
-
-  const file = resolve(root, handler);
-  if (!existsSync(file)) throw new HandlerError(`There is no file ${handler} in ${root}.`);
-  // The named import is what makes esbuild refuse a module with no default export.
-  lines.push(
-    `import handle, * as exported from ${specifier(root, file)};`,
-    "register({ ...exported, default: handle });",
-  );
-  return compile(root, lines.join("\n"), handler);
+/** One file that holds a trigger, its handlers and all that they import. Apps with the same ones share the work. */
+export function compileApp(root: string, trigger: Trigger, handlers?: Handlers): Compiled {
+  const files = [...new Set(typeof handlers === "string" ? [handlers] : Object.values(handlers ?? {}))];
+  const imports = files.map((handler, index) => {
+    const file = resolve(root, handler);
+    if (!existsSync(file)) throw new HandlerError(`There is no file ${handler} in ${root}.`);
+    // The named import is what makes esbuild refuse a module with no default export.
+    return `import handle${index}, * as exported${index} from ${specifier(root, file)};`;
+  });
+  const moduleOf = (handler: string): string =>
+    `{ ...exported${files.indexOf(handler)}, default: handle${files.indexOf(handler)} }`;
+  const argument =
+    typeof handlers === "string"
+      ? moduleOf(handlers)
+      : `{ ${Object.entries(handlers ?? {})
+          .map(([tier, handler]) => `${JSON.stringify(tier)}: ${moduleOf(handler)}`)
+          .join(", ")} }`;
+  const entry = [
+    `import { register } from ${specifier(root, join(PACKAGE_ROOT, "functions", "triggers", trigger))};`,
+    ...imports,
+    `register(${argument});`,
+  ];
+  // A pool's handlers have each been checked alone.
+  return compile(root, entry.join("\n"), typeof handlers === "string" ? handlers : undefined);
 }
 
 export function compileModule(root: string, file: string): Compiled {
@@ -56,7 +70,10 @@ function build(root: string, entry: string, handler: string | undefined): Compil
       target: "node20",
       format: "cjs",
       external: ["@azure/functions-core"],
-      alias: { switchyard: join(PACKAGE_ROOT, "functions", "index.ts") },
+      alias: {
+        switchyard: join(PACKAGE_ROOT, "functions", "index.ts"),
+        "switchyard/producer": join(PACKAGE_ROOT, "functions", "azure", "producer.ts"),
+      },
       // ES modules, the Azure SDKs among them, use these on load, and CommonJS has none.
       define: {
         "import.meta.url": "__moduleUrl",

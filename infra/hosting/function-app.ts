@@ -1,6 +1,6 @@
 import * as web from "@pulumi/azure-native/web";
 import * as pulumi from "@pulumi/pulumi";
-import { CONNECTIONS, MAIN_FUNCTION, SETTINGS } from "../../functions/contract/settings";
+import { CONNECTIONS, MAIN_FUNCTION, REDRIVE_FUNCTION, SETTINGS } from "../../functions/contract/settings";
 import type { AppConfig } from "../config/app";
 import type { Foundation } from "../foundation/foundation";
 import { type Access, type Identity, roleByGuid, type Target } from "../foundation/grants";
@@ -18,10 +18,13 @@ export interface Connection {
   readonly access: readonly Access[];
 }
 
-export type Hosting = Pick<AppConfig, "maxInstances" | "memoryMb" | "alwaysReady" | "env" | "roles" | "identity">;
+export type Hosting = Pick<
+  AppConfig,
+  "maxInstances" | "memoryMb" | "alwaysReady" | "paused" | "env" | "roles" | "identity"
+>;
 
 /** For Switchyard's own timers. */
-export const SMALLEST: Hosting = { maxInstances: 1, memoryMb: 512, alwaysReady: 0, env: {}, roles: [] };
+export const SMALLEST: Hosting = { maxInstances: 1, memoryMb: 512, alwaysReady: 0, paused: false, env: {}, roles: [] };
 
 export interface FunctionAppArgs {
   readonly foundation: Foundation;
@@ -105,7 +108,7 @@ export class FunctionApp extends pulumi.ComponentResource implements Target {
             maximumInstanceCount: hosting.maxInstances,
             instanceMemoryMB: hosting.memoryMb,
             alwaysReady:
-              hosting.alwaysReady > 0
+              hosting.alwaysReady > 0 && !hosting.paused
                 ? [{ name: `function:${MAIN_FUNCTION}`, instanceCount: hosting.alwaysReady }]
                 : [],
           },
@@ -140,6 +143,9 @@ function appSettings(
     APPLICATIONINSIGHTS_CONNECTION_STRING: foundation.insights.connectionString,
     APPLICATIONINSIGHTS_AUTHENTICATION_STRING: pulumi.interpolate`Authorization=AAD;ClientId=${clientId}`,
   };
+  // A switch of its own: the breaker and the window stop and start the site, and so cannot undo it.
+  if (hosting.paused)
+    for (const name of [MAIN_FUNCTION, REDRIVE_FUNCTION]) all[`AzureWebJobs.${name}.Disabled`] = "true";
   for (const [name, { address }] of Object.entries(connections)) {
     for (const [part, value] of Object.entries({ ...address, credential: "managedidentity", clientId }))
       all[`${name}__${part}`] = value;

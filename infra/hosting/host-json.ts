@@ -1,5 +1,5 @@
-import type { WorkerSettings } from "../../functions/contract/settings";
-import { timingOf } from "../../functions/contract/timing";
+import type { PoolSettings, WorkerSettings } from "../../functions/contract/settings";
+import { poolTimingOf, type Timing, timingOf } from "../../functions/contract/timing";
 
 /** No outage lasts this many deliveries. The runtime counts attempts itself. */
 export const UNLIMITED_DELIVERIES = 2_147_483_647;
@@ -13,11 +13,20 @@ export const BASE_HOST = {
 };
 
 export function tierHost(settings: WorkerSettings): object {
-  const functionTimeout = timeSpan(timingOf(settings).functionTimeout);
+  return serviceBusHost(settings.concurrency, timingOf(settings));
+}
+
+/** Two tickets for each slot, so that a slot does not stand idle while the host settles one and brings the next. */
+export function poolHost(settings: PoolSettings): object {
+  return serviceBusHost(2 * settings.concurrency, poolTimingOf(settings));
+}
+
+function serviceBusHost(maxConcurrentCalls: number, timing: Timing): object {
+  const functionTimeout = timeSpan(timing.functionTimeout);
   const serviceBus = {
     autoCompleteMessages: true,
     prefetchCount: 0,
-    maxConcurrentCalls: settings.concurrency,
+    maxConcurrentCalls,
     maxAutoLockRenewalDuration: functionTimeout,
   };
   return { ...BASE_HOST, functionTimeout, extensions: { serviceBus } };

@@ -1,19 +1,21 @@
 import * as pulumi from "@pulumi/pulumi";
-import { type Route, routesOf } from "../../functions/contract/routes";
+import { routesOf } from "../../functions/contract/routes";
 import { TOPIC } from "../../functions/contract/routing";
-import { CONNECTIONS, type SenderSettings, type TierSettings } from "../../functions/contract/settings";
-import { type AppOutputs, declareGuardedApp, type GuardedApp, outputsOf, workerSettings } from "../breaker/guarded-app";
+import { CONNECTIONS, type SenderSettings } from "../../functions/contract/settings";
+import { type AppOutputs, declarePoisonStore, outputsOf } from "../breaker/guarded-app";
 import { declareWatcher } from "../breaker/watcher";
 import type { QueueOptions } from "../config/options";
-import { conditionOf, type TierConfig } from "../config/queue";
+import { conditionOf } from "../config/routing";
 import { accept, readQueue } from "../config/schema";
 import { Foundation } from "../foundation/foundation";
 import { bundleApp } from "../hosting/bundle";
 import { compileApp } from "../hosting/compile";
 import { FunctionApp, SMALLEST } from "../hosting/function-app";
-import { compileHandler, handlerMistakes } from "../hosting/handlers";
-import { BASE_HOST, tierHost } from "../hosting/host-json";
+import { queueHandlerMistakes } from "../hosting/handlers";
+import { BASE_HOST } from "../hosting/host-json";
 import { projectRoot } from "../hosting/project";
+import { queueDuties } from "./queue-duties";
+import { declareDedicatedApp, declarePool, type Surroundings, type Tier } from "./tier-apps";
 import { Topic } from "./topic";
 
 export interface PriorityQueueArgs extends QueueOptions {
@@ -32,79 +34,69 @@ export interface QueueOutputs {
 }
 
 /**
- * A Service Bus topic with a subscription and a scale-limited app for each tier.
+ * A Service Bus topic with a subscription for each tier, run by a scale-limited app each or by one shared pool.
  *
  * @example new PriorityQueue("jobs", { tiers: [{ name: "high", maxInstances: 100 }, "low"] });
  */
 export class PriorityQueue extends pulumi.ComponentResource {
   readonly outputs: QueueOutputs;
-  readonly #foundation: Foundation;
-  readonly #topic: Topic;
 
   constructor(
-    private readonly key: string,
-    { foundation, ...options }: PriorityQueueArgs,
+    key: string,
+    { foundation: shared, ...options }: PriorityQueueArgs,
     opts?: pulumi.ComponentResourceOptions,
   ) {
     const reading = readQueue(options);
-    reading.mistakes.push(...handlerMistakes("tier", reading.config.tiers, "tiers"));
-    const { tiers, sender } = accept(`PriorityQueue "${key}"`, reading);
+    reading.mistakes.push(...queueHandlerMistakes(reading.config));
+    const { tiers: configs, scheduling, pool, sender } = accept(`PriorityQueue "${key}"`, reading);
     super("switchyard:index:PriorityQueue", key, {}, opts);
-    this.#foundation = foundation ?? new Foundation(key, {}, { parent: this });
-    this.#topic = new Topic(key, this.#foundation, this);
+    const foundation = shared ?? new Foundation(key, {}, { parent: this });
+    const topic = new Topic(key, foundation, this);
+    const surroundings = { foundation, topic, parent: this };
+    const pooled = scheduling !== "dedicated";
 
-    const declared = routesOf(tiers.map(conditionOf)).flatMap((route, index) => {
-      const tier = tiers[index];
-      if (tier) return [{ tier, route, guarded: this.#declareTier(tier, route) }];
-      this.#topic.subscribe(route);
-      return [];
+    const tiers = routesOf(configs.map(conditionOf), pooled).flatMap((route, index): Tier[] => {
+      const config = configs[index];
+      const receiving = topic.subscribe(route, config?.lockDuration);
+      // The last route is `unrouted`, which only keeps its messages.
+      if (!config) return [];
+      const tierKey = `${key}-tier-${config.name}`;
+      return [
+        {
+          key: tierKey,
+          config,
+          subscription: route.subscription,
+          receiving,
+          poison: declarePoisonStore(tierKey, foundation, this),
+        },
+      ];
     });
-    declareWatcher(
-      `${key}-queue-watcher`,
-      this.#foundation,
-      declared.map(({ guarded }) => guarded),
-      this,
-    );
-    if (sender) this.#declareSender();
+    const poolApp = pooled ? declarePool(`${key}-pool`, { scheduling, pool, tiers }, surroundings) : undefined;
+    const running = tiers.map((tier) => ({ ...tier, guarded: poolApp ?? declareDedicatedApp(tier, surroundings) }));
+
+    const apps = [...new Set(running.map(({ guarded }) => guarded))];
+    declareWatcher(`${key}-queue-watcher`, { foundation, apps, queue: queueDuties(running, pooled, topic) }, this);
+    if (sender) declareSender(`${key}-sender`, surroundings);
 
     this.outputs = {
-      fullyQualifiedNamespace: this.#topic.host,
-      topic: this.#topic.resource.name,
-      topicId: this.#topic.resource.id,
-      order: tiers.map(({ name }) => name),
+      fullyQualifiedNamespace: topic.host,
+      topic: topic.resource.name,
+      topicId: topic.resource.id,
+      order: configs.map(({ name }) => name),
       tiers: Object.fromEntries(
-        declared.map(({ tier, route, guarded }) => [
-          tier.name,
-          { subscription: route.subscription, ...outputsOf(guarded) },
+        running.map(({ config, subscription, guarded, poison }) => [
+          config.name,
+          { subscription, ...outputsOf(guarded, poison) },
         ]),
       ),
     };
     this.registerOutputs(this.outputs);
   }
+}
 
-  #declareTier(tier: TierConfig, route: Route): GuardedApp {
-    const key = `${this.key}-tier-${tier.name}`;
-    const settings: TierSettings = {
-      ...workerSettings(key, tier),
-      tier: tier.name,
-      topic: TOPIC,
-      subscription: route.subscription,
-    };
-    const bundle = bundleApp(projectRoot(), compileHandler("tier", tier.handler), tierHost(settings));
-    const connections = {
-      [CONNECTIONS.serviceBus]: this.#topic.connection(...this.#topic.subscribe(route, tier.lockDuration)),
-    };
-    return declareGuardedApp(key, { foundation: this.#foundation, hosting: tier, bundle, settings, connections }, this);
-  }
-
-  #declareSender(): void {
-    const settings: SenderSettings = { topic: TOPIC };
-    const bundle = bundleApp(projectRoot(), compileApp(projectRoot(), "sender"), BASE_HOST);
-    const connections = { [CONNECTIONS.serviceBus]: this.#topic.connection(this.#topic.sending()) };
-    new FunctionApp(
-      `${this.key}-sender`,
-      { foundation: this.#foundation, hosting: SMALLEST, bundle, settings, connections },
-      { parent: this },
-    );
-  }
+function declareSender(key: string, { foundation, topic, parent }: Surroundings): void {
+  const settings: SenderSettings = { topic: TOPIC };
+  const bundle = bundleApp(projectRoot(), compileApp(projectRoot(), "sender"), BASE_HOST);
+  const connections = { [CONNECTIONS.serviceBus]: topic.connection(topic.sending()) };
+  new FunctionApp(key, { foundation, hosting: SMALLEST, bundle, settings, connections }, { parent });
 }

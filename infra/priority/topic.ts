@@ -54,7 +54,7 @@ export class Topic {
   }
 
   /** Declares a subscription, and returns what its receiver needs. */
-  subscribe({ subscription: subscriptionName, filter }: Route, lockMs = 60_000): Access[] {
+  subscribe({ subscription: subscriptionName, filter }: Route, lockMs = 60_000): Access {
     const key = `${this.key}-${subscriptionName}`;
     const place = { ...this.#place, topicName: this.resource.name };
     const seconds = Math.round(lockMs / 1000);
@@ -89,11 +89,12 @@ export class Topic {
       { parent: subscription },
     );
     this.#rules.push(rule);
-    return [
-      { role: "Azure Service Bus Data Receiver", target: { key, id: subscription.id }, after: [rule] },
-      // The scaler reads the backlog with this; without it, it guesses by peeking.
-      { role: "Reader", target: this.#target },
-    ];
+    return { role: "Azure Service Bus Data Receiver", target: { key, id: subscription.id }, after: [rule] };
+  }
+
+  /** Reads the subscriptions' backlogs. Without it the scaler guesses, by peeking. */
+  counting(): Access {
+    return { role: "Reader", target: this.#target };
   }
 
   /** Granted only once every rule exists, since until then a subscription takes everything. */

@@ -2,8 +2,17 @@ import * as eventhub from "@pulumi/azure-native/eventhub";
 import * as pulumi from "@pulumi/pulumi";
 import { HUB } from "../../functions/contract/routing";
 import { CHECKPOINT_CONTAINER, CONNECTIONS, type ConsumerSettings } from "../../functions/contract/settings";
-import { type AppOutputs, declareGuardedApp, type GuardedApp, outputsOf, workerSettings } from "../breaker/guarded-app";
+import {
+  type AppOutputs,
+  declareGuardedApp,
+  declarePoisonStore,
+  type GuardedApp,
+  outputsOf,
+  poisonConnection,
+  workerSettings,
+} from "../breaker/guarded-app";
 import { declareWatcher } from "../breaker/watcher";
+import { type AppConfig, withDefaults } from "../config/app";
 import type { StreamOptions } from "../config/options";
 import { accept, readStream } from "../config/schema";
 import { type ConsumerConfig, HOUR_MS } from "../config/stream";
@@ -91,12 +100,11 @@ export class EventStream extends pulumi.ComponentResource {
 
     const declared = consumers.map((consumer) => ({
       name: consumer.name,
-      ...this.#declareConsumer(consumer, retention),
+      ...this.#declareConsumer(withDefaults(consumer), retention),
     }));
     declareWatcher(
       `${key}-stream-watcher`,
-      this.#foundation,
-      declared.map(({ guarded }) => guarded),
+      { foundation: this.#foundation, apps: declared.map(({ guarded }) => guarded) },
       this,
     );
 
@@ -109,7 +117,10 @@ export class EventStream extends pulumi.ComponentResource {
     this.registerOutputs(this.outputs);
   }
 
-  #declareConsumer(consumer: ConsumerConfig, retentionMs: number): { guarded: GuardedApp; outputs: ConsumerOutputs } {
+  #declareConsumer(
+    consumer: ConsumerConfig & AppConfig,
+    retentionMs: number,
+  ): { guarded: GuardedApp; outputs: ConsumerOutputs } {
     const foundation = this.#foundation;
     const key = `${this.key}-consumer-${consumer.name}`;
     const groupName = consumer.group ?? consumer.name;
@@ -124,6 +135,7 @@ export class EventStream extends pulumi.ComponentResource {
       },
       { parent: this },
     );
+    const poison = declarePoisonStore(key, foundation, this);
     const redrive = foundation.dataStorage.queue(`${key}-redrive`, childName("redrive", key), this);
 
     const worker = { ...workerSettings(key, consumer), retentionMs };
@@ -145,6 +157,7 @@ export class EventStream extends pulumi.ComponentResource {
           },
         ],
       },
+      [CONNECTIONS.poison]: poisonConnection(poison),
       // Its role on the host's account covers this.
       [CONNECTIONS.checkpoints]: { address: { endpoint: this.#checkpoints.url }, access: [] },
       [CONNECTIONS.redrive]: {
@@ -164,6 +177,6 @@ export class EventStream extends pulumi.ComponentResource {
       { foundation, hosting: consumer, hostStorage: this.#account, bundle, settings, connections },
       this,
     );
-    return { guarded, outputs: { group: group.name, redrive: redrive.url, ...outputsOf(guarded) } };
+    return { guarded, outputs: { group: group.name, redrive: redrive.url, ...outputsOf(guarded, poison) } };
   }
 }

@@ -1,3 +1,4 @@
+import { withDefaults } from "../../infra/config/app";
 import { readStack } from "../../infra/config/schema";
 
 const tier = (options) => ({ tiers: [{ name: "high", ...options }] });
@@ -17,9 +18,13 @@ test("the defaults", () => {
   expect(mistakes).toEqual([]);
   expect(config).toMatchObject({
     sender: false,
-    tiers: [app],
-    stream: { partitions: 4, retention: 604_800_000, consumers: [{ ...app, batchSize: 100 }] },
+    scheduling: "dedicated",
+    stream: { partitions: 4, retention: 604_800_000 },
   });
+  expect([...config.tiers, ...config.stream.consumers].map((given) => withDefaults(given))).toMatchObject([
+    app,
+    { ...app, batchSize: 100 },
+  ]);
 });
 
 test("a stack as people type it reads as the clean one does", () => {
@@ -103,15 +108,76 @@ test.each([
     /nearest is Storage Blob Data Reader/,
   ],
   [tier({ identity: "my-identity" }), /resource id/],
+  [{ tiers: [{ name: "a", match: "*" }, "b"] }, /tiers\[1\] can never get a message/],
+  [
+    {
+      tiers: [
+        { name: "a", filter: "Size > 1" },
+        { name: "b", match: { size: [2, 3], Plan: "pro" } },
+      ],
+    },
+    /can never get/,
+  ],
+  [
+    {
+      tiers: [
+        { name: "a", match: { P: 1 } },
+        { name: "b", match: { P: 2 } },
+        { name: "c", match: { P: [2, 1] } },
+      ],
+    },
+    /tiers\[2\] can never/,
+  ],
+  [
+    {
+      tiers: [
+        { name: "a", filter: "Size > 1" },
+        { name: "b", filter: "(Size>1)" },
+      ],
+    },
+    /can never get/,
+  ],
+  [tier({ promoteAfter: "1m" }), /has none above it/],
+  [
+    {
+      tiers: [
+        { name: "a", handler: "a.ts" },
+        { name: "b", promoteAfter: "1m" },
+      ],
+    },
+    /Give both tiers one handler/,
+  ],
+  [tier({ weight: 2 }), /Set scheduling to weighted/],
+  [{ ...tier({ weight: 0 }), scheduling: "weighted" }, /use paused/],
+  [{ ...tier(), pool: { concurrency: 2 } }, /pool has no effect/],
+  [{ ...tier({ maxInstances: 5 }), scheduling: "Strict" }, /Move it to pool/],
+  [{ ...tier({ env: { A: "1" } }), scheduling: "strict", pool: { env: { A: "2" } } }, /Set it once, in pool.env/],
+  [tier({ window: { from: 22 } }), /24-hour clock/],
+  [tier({ window: { from: "8:00", to: "08:00" } }), /leaves no time/],
+  [tier({ window: { days: "weekdays" } }), /such as mon-fri/],
+  [tier({ window: { days: [] } }), /would never run/],
+  [tier({ window: { timeZone: "CST" } }), /IANA/],
+  [tier({ window: { timeZone: "Europe/Atlantis" } }), /IANA/],
+  [tier({ window: "nights" }), /Use a map/],
   [{ stream: {} }, /stream.consumers is empty/],
   [{ stream: { consumers: Array.from({ length: 20 }, (_, n) => `c${n}`) } }, /\$Default is one of them/],
   [{ stream: { consumers: ["a", { name: "b", group: "A" }] } }, /group is "a", as for a/],
   [{ stream: { consumers: ["a"], retention: "8d" } }, /from 1h to 7d/],
-  [{ stream: { consumers: ["a"] }, sender: true }, /no tiers to send to/],
+  [{ stream: { consumers: ["a"] }, sender: true }, /there are no tiers/],
   [{ ...tier(), notify: "a@example.com, b@example.com" }, /several go in a list/],
   [{ ...tier(), mailFrom: "a@example.com" }, /nobody to mail/],
 ])("refuses %j", (stack, expected) => {
   expect(mistakesOf(stack)).toEqual([expect.stringMatching(expected)]);
+});
+
+test("tiers that only overlap are no mistake", () => {
+  const tiers = [
+    { name: "a", filter: "Plan IS NULL" },
+    { name: "b", match: { Size: 1, Paid: true } },
+    { name: "c", match: { Size: [1, 2] } },
+    { name: "d", match: "*" },
+  ];
+  expect(mistakesOf({ tiers })).toEqual([]);
 });
 
 test("twenty tiers with short names fit", () => {

@@ -107,6 +107,27 @@ describe("a stack with both systems", () => {
   });
 });
 
+test("a pool is stored under these names, and keeps the tiers' subscriptions and poison stores", async () => {
+  const tiers = ["high", { name: "low", promoteAfter: "15m" }];
+  const [dedicated, pooled] = [
+    await planOf({ tiers }, {}, "golden"),
+    await planOf({ tiers, scheduling: "strict" }, {}, "golden"),
+  ];
+  const only = (plan, other) => plan.resources.filter(({ urn }) => !other.resources.some((each) => each.urn === urn));
+  expect(
+    only(dedicated, pooled).filter(
+      ({ type, name }) => type === TYPES.subscription || (name.endsWith("-poison") && type === TYPES.container),
+    ),
+  ).toEqual([]);
+  expectGolden(
+    "pool.txt",
+    `${only(pooled, dedicated)
+      .map(({ type, name }) => `${type}::${name}`)
+      .sort()
+      .join("\n")}\n`,
+  );
+});
+
 test("the dev stack gives high the larger pool", async () => {
   const plan = await planStack(readStackFile(join(ROOT, "Pulumi.dev.yaml")));
   const [high, low] = ["high", "low"].map(

@@ -2,32 +2,35 @@ import { isMap } from "../../infra/config/fields";
 import { ownConfig } from "../../infra/config/own-config";
 import { readStack } from "../../infra/config/schema";
 import type { Downstream } from "../drills/rig/downstream";
+import { POOL } from "../drills/rig/rig";
 import { programConfig, type StackFile } from "../plan/stack-file";
 
 type Settings = Readonly<Record<string, unknown>>;
 
 /**
  * The user's stack, changed only so that its story can be told in a minute and counted: the example handlers, a
- * downstream of ours, a quick breaker that waits for its link, and no other sender.
+ * downstream of ours, a quick breaker that waits for its link, no pauses, and no other sender.
  */
 export function demoStack(file: StackFile, downstream: Downstream): StackFile {
   const { config, mistakes } = readStack(ownConfig(programConfig(file).values));
   // Planning it as it is reports them in the user's own terms.
   if (mistakes.length > 0) return file;
 
-  const wired = (apps: unknown, names: readonly { name: string }[] = []): Settings[] =>
-    names.map(({ name }, index) =>
-      override([apps].flat()[index], {
-        name,
-        handler: undefined,
-        env: { DOWNSTREAM_URL: downstream.urlFor(name) },
-        breaker: { stalledFor: "3s", resumeAfter: "manual" },
-      }),
-    );
+  const pooled = config.scheduling !== "dedicated";
+  const plain = { handler: undefined, env: undefined, paused: undefined, window: undefined };
+  const hosted = (name: string): Settings => ({
+    env: { DOWNSTREAM_URL: downstream.urlFor(name) },
+    breaker: { stalledFor: "3s", resumeAfter: "manual" },
+  });
+  const wired = (apps: unknown, names: readonly { name: string }[] = [], ownApps = true): Settings[] =>
+    names.map(({ name }, index) => override([apps].flat()[index], { name, ...plain, ...(ownApps && hosted(name)) }));
   const stream = lookUp(file.config, "switchyard:stream");
   const changes = {
     "switchyard:sender": undefined,
-    "switchyard:tiers": wired(lookUp(file.config, "switchyard:tiers"), config.tiers),
+    "switchyard:tiers": wired(lookUp(file.config, "switchyard:tiers"), config.tiers, !pooled),
+    "switchyard:pool": pooled
+      ? override(lookUp(file.config, "switchyard:pool"), { ...plain, ...hosted(POOL) })
+      : undefined,
     "switchyard:stream":
       config.stream && override(stream, { consumers: wired(lookUp(stream, "consumers"), config.stream.consumers) }),
     "switchyard:notify": config.notify?.length ? config.notify : ["oncall@example.com"],

@@ -14,8 +14,7 @@ const BACKLOG = 400;
 const URGENT = 20;
 
 function arrived(rig: Rig, items: readonly Sent[]): number {
-  const seen = new Set(rig.downstream.arrivals.map(({ app, ref }) => `${app} ${ref}`));
-  return items.filter(({ app, ref }) => seen.has(`${app} ${ref}`)).length;
+  return rig.arrivalsOf(items).length;
 }
 
 export async function tellOfPriorities(rig: Rig, narrator: Narrator, high: string, low: string): Promise<void> {

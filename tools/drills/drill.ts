@@ -1,4 +1,4 @@
-import type { ConsumerOptions, TierOptions } from "../../infra/config/options";
+import type { ConsumerOptions, QueueOptions, TierOptions } from "../../infra/config/options";
 import type { Sent } from "./rig/ledger";
 import type { Rig } from "./rig/rig";
 
@@ -15,12 +15,14 @@ export interface Stage {
   readonly disrupt: (action: Promise<unknown> | undefined) => Promise<void>;
   /** Deploys the handler with its bug mended. */
   readonly deployFix: () => Promise<void>;
+  /** Deploys other settings for the same tiers. */
+  readonly deployTiers: (tiers: readonly TierOptions[]) => Promise<void>;
   readonly cutStorage: (cut: boolean) => void;
   /** How often an app has been stopped. */
   readonly stops: () => number;
 }
 
-export interface Drill {
+export interface Drill extends Pick<QueueOptions, "scheduling" | "pool"> {
   readonly fault: string;
   /** Ordinary stack config. Every app gets the drill handler and a downstream. */
   readonly consumers?: readonly ConsumerOptions[];

@@ -102,7 +102,7 @@ export const ITEM_DRILLS: Record<string, Drill> = {
       check("the bug set 15 items aside", records.length === 15);
 
       await deployFix();
-      const { storage, serviceBus } = rig.stack.services;
+      const { storage } = rig.stack.services;
       await redriveConsumer(rig.poisonContainer(ORDERS), storage.queue(rig.store(ORDERS, "redrive")));
       await redriveTier(rig.poisonContainer("high"), rig.traffic.topic);
       await rig.until("the poison store is empty", async () => (await rig.poison()).length === 0);
@@ -117,7 +117,7 @@ export const ITEM_DRILLS: Record<string, Drill> = {
       );
       check(
         "other consumers and tiers see nothing",
-        at("audit") === 100 && at("low") === 0 && serviceBus?.entity.subscription(UNROUTED)?.size === 0,
+        at("audit") === 100 && at("low") === 0 && rig.subscription(UNROUTED).size === 0,
       );
     },
   },

@@ -10,12 +10,18 @@ import { controlCode, controlPlan } from "./control";
 import type { Drill, Stage } from "./drill";
 import { HOST_DRILLS } from "./host-drills";
 import { ITEM_DRILLS } from "./item-drills";
+import { PRIORITY_DRILLS } from "./priority-drills";
 import { Downstream } from "./rig/downstream";
 import { type Ledger, poisonedAmong, type Sent } from "./rig/ledger";
-import { NeverHappened, Rig } from "./rig/rig";
+import { NeverHappened, POOL, Rig } from "./rig/rig";
 import { StorageLink } from "./rig/storage-link";
 
-export const DRILLS: Readonly<Record<string, Drill>> = { ...ITEM_DRILLS, ...BREAKER_DRILLS, ...HOST_DRILLS };
+export const DRILLS: Readonly<Record<string, Drill>> = {
+  ...ITEM_DRILLS,
+  ...BREAKER_DRILLS,
+  ...HOST_DRILLS,
+  ...PRIORITY_DRILLS,
+};
 
 export interface DrillResult extends Ledger {
   readonly deadLettered: number;
@@ -81,6 +87,8 @@ export async function runDrill(drill: Drill, { control = false, base, log }: Dri
       ...{ rig, control, disrupt },
       stops: () => counts.stops,
       cutStorage: (cut) => Object.values(links).forEach((link) => link.setCut(cut)),
+      deployTiers: async (tiers) =>
+        disrupt(stack.deploy(await planStack(stackFileOf({ ...drill, tiers }, root, downstream, base)))),
       async deployFix() {
         writeHandler(root, "handler.ts", true);
         await disrupt(stack.deploy(await planStack(file)));
@@ -115,7 +123,7 @@ async function perform(
   );
   const inHand = drill.consumers
     ? PARTITIONS * (drill.consumers[0]?.batchSize ?? 100)
-    : INSTANCES * (drill.tiers?.[0]?.concurrency ?? 16);
+    : INSTANCES * ((drill.pool ?? drill.tiers?.[0])?.concurrency ?? 16);
   check("nothing is lost", ledger.lost === 0);
   check("nothing is out of order", ledger.outOfOrder === 0);
   check("nothing is dead-lettered", rig.deadLettered === 0);
@@ -139,22 +147,25 @@ function writeHandler(root: string, name: string, fixed: boolean): void {
 }
 
 function stackFileOf(
-  { tiers, consumers }: Drill,
+  { tiers, consumers, scheduling, pool }: Drill,
   root: string,
   downstream: Downstream,
   base: StackFile["config"] = {},
 ): StackFile {
-  const wired = (app: { name: string }): object => ({
+  const hosted = (name: string): object => ({
     handler: "handler.ts",
-    env: { DOWNSTREAM_URL: downstream.urlFor(app.name) },
-    ...app,
+    env: { DOWNSTREAM_URL: downstream.urlFor(name) },
   });
+  const wired = (app: { name: string }): object => ({ ...hosted(app.name), ...app });
   const config = {
     "azure-native:location": "westeurope",
     ...Object.fromEntries(
-      Object.entries(base).filter(([key]) => !/^switchyard:(tiers|stream|sender|notify|mailFrom|webhook)$/i.test(key)),
+      Object.entries(base).filter(
+        ([key]) => !/^switchyard:(tiers|scheduling|pool|stream|sender|notify|mailFrom|webhook)$/i.test(key),
+      ),
     ),
-    ...(tiers && { "switchyard:tiers": tiers.map(wired) }),
+    ...(tiers && { "switchyard:tiers": scheduling ? tiers : tiers.map(wired) }),
+    ...(scheduling && { "switchyard:scheduling": scheduling, "switchyard:pool": { ...hosted(POOL), ...pool } }),
     ...(consumers && { "switchyard:stream": { partitions: PARTITIONS, consumers: consumers.map(wired) } }),
     "switchyard:notify": ["oncall@example.com"],
     "switchyard:mailFrom": "switchyard@example.com",

@@ -94,22 +94,18 @@ export class LocalStack extends EventEmitter<Events> {
     }
   }
 
-  /** Deploys the code that differs in `plan`, and returns the names of those apps. */
+  /** Deploys the code and app settings that differ in `plan`, and returns the names of those apps. */
   async deploy(plan: Plan): Promise<string[]> {
-    const changed = nodesOf<{ siteId: string; hash: string }>(plan, CODE_DEPLOYMENT).flatMap(
-      ({ inputs: { siteId, hash } }) => {
-        const app = [...this.apps.values()].find(({ options }) => options.id === siteId);
-        return app && this.#deployed.get(siteId) !== hash ? [{ app, hash }] : [];
-      },
-    );
-    await Promise.all(
-      changed.map(({ app, hash }) => {
-        this.#deployed.set(app.options.id, hash);
-        const zip = readFileSync(join(plan.root, BUNDLES, `${hash}.zip`));
-        return app.deploy(this.options.code?.(zip, app.options.name) ?? zip);
-      }),
-    );
-    return changed.map(({ app }) => app.options.name);
+    const deployments = nodesOf<{ siteId: string; hash: string }>(plan, CODE_DEPLOYMENT);
+    const changed = nodesOf<SiteInputs>(plan, TYPES.site).flatMap((site) => {
+      const hash = deployments.find(({ inputs }) => inputs.siteId === site.id)?.inputs.hash;
+      const version = JSON.stringify([hash, site.inputs.siteConfig]);
+      if (!hash || this.#deployed.get(site.name) === version) return [];
+      this.#deployed.set(site.name, version);
+      return [{ site, zip: readFileSync(join(plan.root, BUNDLES, `${hash}.zip`)) }];
+    });
+    await Promise.all(changed.map(async ({ site, zip }) => this.#deployApp(site, zip)));
+    return changed.map(({ site }) => site.name);
   }
 
   async stop(): Promise<void> {
@@ -148,20 +144,10 @@ export class LocalStack extends EventEmitter<Events> {
     for (const site of nodesOf<SiteInputs>(plan, TYPES.site)) await this.#addApp(site, script, scratch);
   }
 
-  async #addApp(site: Node<SiteInputs>, script: string, scratch: string): Promise<void> {
-    const { id, name } = site;
-    const wiring = new Wiring(site, this.services);
-    const settings = wiring.environment();
+  async #addApp({ id, name, inputs }: Node<SiteInputs>, script: string, scratch: string): Promise<void> {
     const app = new App({
       ...{ id, name, script, scratch },
-      maxInstances: site.inputs.functionAppConfig.scaleAndConcurrency.maximumInstanceCount,
-      env: {
-        ...Object.fromEntries(INHERITED.map((variable) => [variable, process.env[variable]])),
-        // A handler's DefaultAzureCredential then uses the developer's login, and probes for no managed identity.
-        AZURE_TOKEN_CREDENTIALS: "dev",
-        ...(this.options.environment?.(settings, name) ?? settings),
-      },
-      listen: (listener) => wiring.listen(listener),
+      maxInstances: inputs.functionAppConfig.scaleAndConcurrency.maximumInstanceCount,
       log: (text) => this.emit("line", `[${name}] ${text}`),
       onCrash: () => this.emit("crash", name),
       onState: (state) => {
@@ -173,12 +159,31 @@ export class LocalStack extends EventEmitter<Events> {
     await app.scaleTo(this.options.instances ?? 1);
   }
 
+  #deployApp(site: Node<SiteInputs>, zip: Buffer): Promise<void> | undefined {
+    const wiring = new Wiring(site, this.services);
+    const settings = wiring.environment();
+    const env = {
+      ...Object.fromEntries(INHERITED.map((variable) => [variable, process.env[variable]])),
+      // A handler's DefaultAzureCredential then uses the developer's login, and probes for no managed identity.
+      AZURE_TOKEN_CREDENTIALS: "dev",
+      ...(this.options.environment?.(settings, site.name) ?? settings),
+    };
+    return this.apps
+      .get(site.name)
+      ?.deploy(this.options.code?.(zip, site.name) ?? zip, { env, listen: (listener) => wiring.listen(listener) });
+  }
+
   async #route(method: string, url: URL, body: unknown): Promise<HttpOutputs> {
-    const { access, grid } = this.services;
+    const { access, grid, serviceBus } = this.services;
     const principal = url.searchParams.get("sig") ?? undefined;
     if (url.pathname === "/mail") return { statusCode: 200, body: this.cloud.mailbox };
     if (url.pathname === "/api/events")
       return { statusCode: access.allows(principal, "grid/send", grid.id) ? grid.publish(body) : 401 };
+    if (serviceBus && url.pathname === `${serviceBus.entity.id}/subscriptions`) {
+      return access.allows(principal, "read", serviceBus.entity.id)
+        ? { statusCode: 200, body: serviceBus.entity.describeSubscriptions() }
+        : { statusCode: 403 };
+    }
     const workflow = this.#workflows.find((each) => each.url.pathname === url.pathname);
     return workflow ? workflow.trigger(method, url, body) : this.cloud.site(method, url.pathname, principal);
   }

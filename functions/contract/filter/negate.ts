@@ -22,11 +22,17 @@ function isNot(outcome: boolean, filter: Filter): Filter {
       return outcome ? not(filter) : filter;
     case "compare":
     case "in":
-    case "like": {
-      const operands = filter.kind === "compare" ? [filter.left, filter.right] : [filter.left];
-      return or(...operands.flatMap(propertiesOf).map(isNull), outcome ? not(filter) : filter);
-    }
+    case "like":
+      return or(...propertiesIn(filter).map(isNull), outcome ? not(filter) : filter);
   }
+}
+
+/** Every property that a filter reads. */
+export function propertiesIn(filter: Filter): Property[] {
+  if ("operands" in filter) return filter.operands.flatMap(propertiesIn);
+  if ("operand" in filter) return propertiesIn(filter.operand);
+  if ("property" in filter) return [filter.property];
+  return (filter.kind === "compare" ? [filter.left, filter.right] : [filter.left]).flatMap(propertiesOf);
 }
 
 function propertiesOf(expression: Expression): Property[] {

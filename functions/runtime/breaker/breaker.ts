@@ -65,6 +65,10 @@ export class Breaker {
     return Math.max(this.#published.lastSuccessAt, this.#journal.lastSuccessAt);
   }
 
+  get isClosed(): boolean {
+    return this.#stored !== undefined && (this.#stored.row?.state ?? "closed") === "closed";
+  }
+
   get changedAt(): number {
     return this.#stored?.row ? Date.parse(this.#stored.row.changedAt) : 0;
   }

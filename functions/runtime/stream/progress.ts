@@ -88,7 +88,10 @@ export class Progress implements Place {
     await reportExpired(this.partition, [stored?.done, checkpoint], span.first, this.ports);
     // The checkpoint is ahead if this listener has lost the partition, and its worker too.
     const start = Math.max(span.first, (checkpoint ?? -1) + 1);
-    const earlier = stored && stored.from <= start ? stored : undefined;
+    // A row that is ahead of the checkpoint means a replay that someone wants, unless it is in use: then the
+    // checkpoint is a former owner's.
+    const inUse = stored?.running && this.ports.clock.now() - stored.seenAt < this.timing.lease;
+    const earlier = stored && (inUse || stored.from <= start) ? stored : undefined;
     const done = Math.max(start - 1, earlier?.done ?? -1, overwritten);
     const through = Math.max(span.last, earlier?.through ?? -1);
     this.#span = span;

@@ -6,13 +6,18 @@ import {
   NOTICE_PARTITION,
   SITES_API_VERSION,
 } from "../../../functions/contract/breaker";
-import { type Action, signedIn } from "./language";
+import { WINDOW_PARTITION, WINDOW_ROW } from "../../../functions/contract/schedule";
+import { type Action, after, signedIn, when } from "./language";
 
 export const ARM = "https://management.azure.com";
 
 /** A column of the row that the action `read` fetched; null if there is no row. */
 export function column(read: string, name: keyof BreakerRow | "odata.etag"): string {
   return `first(body('${read}')?['value'])?['${name}']`;
+}
+
+export function isShut(read: string): string {
+  return `equals(${column(read, "state")}, 'shut')`;
 }
 
 /** A workflow's calls to Azure. They need the parameters `table` and `site`. */
@@ -23,9 +28,22 @@ export class Calls {
   ) {}
 
   /** A query, so that a missing row is an empty list and every error is a real one. */
-  readRow(): Action {
-    const queries = { $filter: `PartitionKey eq '${BREAKER_PARTITION}' and RowKey eq '${BREAKER_ROW}'` };
-    return this.#table("GET", "()", { queries });
+  readRow(partition = BREAKER_PARTITION, row = BREAKER_ROW): Action {
+    return this.#table("GET", "()", { queries: { $filter: `PartitionKey eq '${partition}' and RowKey eq '${row}'` } });
+  }
+
+  readWindow(): Action {
+    return this.readRow(WINDOW_PARTITION, WINDOW_ROW);
+  }
+
+  /** Starts the app, unless it has a window and that is shut. */
+  start(windowed: boolean): Action {
+    if (!windowed) return this.site("start");
+    const actions = {
+      Read_window: this.readWindow(),
+      If_not_shut: after("Read_window", when(`not(${isShut("Read_window")})`, { Start_site: this.site("start") })),
+    };
+    return { type: "Scope", actions };
   }
 
   /** Fails with 412 if the row has changed since `read`. */

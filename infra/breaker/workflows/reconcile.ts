@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { BREAKER_EVENT, type NoticeKind, noticeKey } from "../../../functions/contract/breaker";
 import type { Channel } from "../../../functions/contract/settings";
-import { Calls, column } from "./calls";
+import { Calls, column, isShut } from "./calls";
 import { type Action, type Actions, after, afterEvenIfFailed, compose, hidden, signedIn, when } from "./language";
 import { mailBody, noticeOf, webhookBody, type WebhookFormat } from "./notice-text";
 
@@ -14,10 +14,10 @@ const GRAPH = "https://graph.microsoft.com";
 const READ = "Read_row";
 
 /**
- * Makes the app agree with its breaker row. It takes nothing from the event but the nudge, so any number of runs,
+ * Makes the app agree with its breaker row and its window. It takes nothing from the event but the nudge, so any number of runs,
  * in any order, end the same way.
  */
-export function reconcileActions(identity: pulumi.Input<string>, channels: Channels): Actions {
+export function reconcileActions(identity: pulumi.Input<string>, windowed: boolean, channels: Channels): Actions {
   const calls = new Calls(identity, { retry: true });
   const is = (state: string, read = READ): string => `equals(${column(read, "state")}, '${state}')`;
   const notices = (kind: NoticeKind, state: string): Action | undefined => {
@@ -30,6 +30,10 @@ export function reconcileActions(identity: pulumi.Input<string>, channels: Chann
     // Event Grid's handshake may start a run too.
     If_breaker_event: when(`equals(first(triggerBody())?['eventType'], '${BREAKER_EVENT}')`, {
       [READ]: calls.readRow(),
+      ...(windowed && {
+        Check_window: calls.readWindow(),
+        If_shut: after("Check_window", when(isShut("Check_window"), { Stop_until_open: calls.site("stop") })),
+      }),
       If_open: after(READ, when(is("open"), { Stop_app: calls.site("stop") })),
       // Nothing waits for a failed stop. This branch makes the run show as failed all the same.
       Stop_did_not_fail: after("If_open", compose(true)),
@@ -43,7 +47,7 @@ export function reconcileActions(identity: pulumi.Input<string>, channels: Chann
         }),
       ),
       Read_again: afterEvenIfFailed("If_timed", calls.readRow()),
-      If_not_open: after("Read_again", when(`not(${is("open", "Read_again")})`, { Start_app: calls.site("start") })),
+      If_not_open: after("Read_again", when(`not(${is("open", "Read_again")})`, { Start_app: calls.start(windowed) })),
     }),
   };
 }

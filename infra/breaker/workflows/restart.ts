@@ -21,7 +21,7 @@ export function pageActions(): Actions {
 }
 
 /** What the page's button does. */
-export function restartActions(identity: pulumi.Input<string>): Actions {
+export function restartActions(identity: pulumi.Input<string>, windowed: boolean): Actions {
   // No retries: a person is waiting, and can press again.
   const calls = new Calls(identity, { retry: false });
   const succeeded = (action: string): string => `equals(actions('${action}')?['status'], 'Succeeded')`;
@@ -35,7 +35,7 @@ export function restartActions(identity: pulumi.Input<string>): Actions {
           READ,
           when(`and(not(empty(${TOKEN})), equals(${column(READ, "token")}, ${TOKEN}))`, {
             Half_open: calls.halfOpen(READ, "person"),
-            Start_app: after("Half_open", calls.site("start")),
+            Start_app: after("Half_open", calls.start(windowed)),
           }),
         ),
       },
@@ -49,7 +49,7 @@ export function restartActions(identity: pulumi.Input<string>): Actions {
           Say_restarting: page(
             200,
             "Restarting",
-            `<p>${APP_HTML} is starting. You get a notice when it has recovered, or if the breaker opens again.</p>`,
+            `<p>${APP_HTML} is starting${windowed ? ", or will when its window opens" : ""}. You get a notice when it has recovered, or if the breaker opens again.</p>`,
           ),
         },
         {

@@ -1,4 +1,4 @@
-import { watch } from "../../../functions/runtime/watcher";
+import { watch } from "../../../functions/runtime/watcher/watch";
 import { MemoryTable, START } from "./world";
 
 const minutesAgo = (minutes) => new Date(START - minutes * 60_000).toISOString();
@@ -6,7 +6,7 @@ const open = { state: "open", changedAt: minutesAgo(2), resumeAt: "", incident: 
 
 test.each([
   ["closed and running", undefined, true, [], undefined],
-  ["stopped by accident", undefined, false, [], "the app is stopped while not open"],
+  ["stopped by accident", undefined, false, [], "the app is stopped for no reason"],
   ["open, stopped and announced", open, false, ["i-opened-mail"], undefined],
   ["open and running", open, true, [], "the app is running while open"],
   ["only just opened", { ...open, changedAt: minutesAgo(0.5) }, true, [], undefined],

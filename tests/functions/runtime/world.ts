@@ -142,6 +142,7 @@ export class World {
       remote((partitionId) => this.checkpoints.get(partitionId)),
     );
     return Object.assign(process, {
+      ports,
       message: (n, deliveryCount = 1) => outcome(messages.consume(message(n), deliveryCount, () => {})),
       batch: (first, last, retryCount = 0, partitionId = "0") => {
         const events = Array.from({ length: last - first + 1 }, (_, index) => event(partitionId, first + index));

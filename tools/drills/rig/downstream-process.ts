@@ -28,11 +28,12 @@ async function serve(request: IncomingMessage, response: ServerResponse): Promis
   if (earlier < (fault.refusals ?? 0)) return void response.writeHead(fault.status ?? 500).end();
 
   const accept = (): void => {
-    const { "idempotency-key": id, attempt, redriven } = request.headers;
+    const { "idempotency-key": id, attempt, redriven, tier } = request.headers;
     send({
       arrival: {
         ref,
         app,
+        tier: tier?.toString(),
         id: decodeURIComponent(String(id)),
         attempt: Number(attempt),
         redriven: redriven === "true",

@@ -12,13 +12,17 @@ export interface Fault {
   readonly workMs?: readonly number[];
   /** What the handler itself does. */
   readonly handler?: "exit" | "spin" | "reject-until-fixed";
+  /** The handler first works for this many steps of 50 ms, and yields after each. */
+  readonly steps?: number;
 }
 
 /** One request that the downstream accepted. */
 export interface Arrival {
   readonly ref: string;
-  /** The first part of its path: the tier or consumer that sent it. */
+  /** The first part of its path: the tier, consumer or pool that sent it. */
   readonly app: string;
+  /** The tier that a message was handled in. */
+  readonly tier?: string;
   readonly id: string;
   readonly attempt: number;
   readonly redriven: boolean;

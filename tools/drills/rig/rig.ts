@@ -2,16 +2,19 @@ import { setTimeout } from "node:timers/promises";
 import type { ContainerClient } from "@azure/storage-blob";
 import { PoisonStore } from "../../../functions/azure/poison-store";
 import { AzureTable } from "../../../functions/azure/table";
-import { BREAKER_PARTITION, BREAKER_ROW, type BreakerRow } from "../../../functions/contract/breaker";
+import type { BreakerRow } from "../../../functions/contract/breaker";
 import type { PoisonRecord } from "../../../functions/contract/poison";
-import { UNROUTED } from "../../../functions/contract/routing";
+import { subscriptionOf, UNROUTED } from "../../../functions/contract/routing";
+import { readBreaker } from "../../../functions/runtime/breaker/row";
 import type { Mail } from "../../local/cloud";
 import type { Partition } from "../../local/event-hubs/hub";
 import type { App } from "../../local/functions/app";
+import type { Subscription } from "../../local/service-bus/subscription";
 import type { LocalStack } from "../../local/stack";
 import type { Store } from "../../local/storage/storage";
 import type { Downstream } from "./downstream";
-import { type Ledger, ledgerOf } from "./ledger";
+import { type Ledger, ledgerOf, type Sent } from "./ledger";
+import type { Arrival } from "./payload";
 import { Traffic } from "./traffic";
 
 interface AppOutputs {
@@ -28,6 +31,9 @@ interface Outputs {
 
 /** What was waited for did not happen. */
 export class NeverHappened extends Error {}
+
+/** What a shared pool goes by. */
+export const POOL = "pool";
 
 const PATIENCE_MS = 75_000;
 const LOOK_MS = 100;
@@ -47,11 +53,13 @@ export class Rig {
     this.#outputs = stack.plan.outputs;
     this.tiers = this.#outputs.messages?.order ?? [];
     this.consumers = Object.keys(this.#outputs.events?.consumers ?? {});
-    this.traffic = new Traffic(stack, this.consumers[0] ?? "");
+    this.traffic = new Traffic(stack, this.consumers[0] ?? "", (tier) =>
+      stack.apps.has(`messages-${POOL}`) ? POOL : tier,
+    );
   }
 
   app(name: string): App {
-    const app = [`events-consumer-${name}`, `messages-tier-${name}`, name]
+    const app = [`events-consumer-${name}`, `messages-tier-${name}`, `messages-${name}`, name]
       .map((key) => this.stack.apps.get(key))
       .find(Boolean);
     if (!app) throw new Error(`There is no app ${name}.`);
@@ -73,8 +81,8 @@ export class Rig {
     return this.stack.services.storage.container(this.store(name, "poison"));
   }
 
-  async breaker(name: string): Promise<BreakerRow | undefined> {
-    return (await this.table(name).get(BREAKER_PARTITION, BREAKER_ROW))?.columns as BreakerRow | undefined;
+  breaker(name: string): Promise<BreakerRow | undefined> {
+    return readBreaker(this.table(name));
   }
 
   async poison(): Promise<PoisonRecord[]> {
@@ -84,6 +92,19 @@ export class Rig {
       for await (const record of store.names()) records.push((await store.get(record))?.record);
     }
     return records.filter((record) => record !== undefined);
+  }
+
+  subscription(name: string): Subscription {
+    const topic = this.stack.services.serviceBus?.entity;
+    const subscription = topic?.subscription(subscriptionOf(name)) ?? topic?.subscription(name);
+    if (!subscription) throw new Error(`There is no subscription for ${name}.`);
+    return subscription;
+  }
+
+  /** Those of `items` that have reached the downstream. */
+  arrivalsOf(items: readonly Sent[]): Arrival[] {
+    const wanted = new Set(items.map(({ app, ref }) => `${app} ${ref}`));
+    return this.downstream.arrivals.filter(({ app, ref }) => wanted.delete(`${app} ${ref}`));
   }
 
   mails(subject: "Circuit breaker open" | "Recovered"): Mail[] {

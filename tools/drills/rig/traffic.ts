@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { EventHubProducerClient } from "@azure/event-hubs";
 import { ServiceBusClient, type ServiceBusSender } from "@azure/service-bus";
+import type { PropertyValue } from "../../../functions/contract/poison";
 import { PRIORITY, priorityOf } from "../../../functions/contract/routing";
 import type { LocalStack } from "../../local/stack";
 import type { Sent } from "./ledger";
@@ -8,6 +9,8 @@ import type { Fault } from "./payload";
 
 /** An item's fault, or its whole body, by its number. */
 export type Script = (index: number) => Fault | Buffer | undefined;
+
+export type Properties = Record<string, PropertyValue>;
 
 const EVENTS_PER_SECOND = 100;
 const MESSAGES_PER_SEND = 250;
@@ -25,6 +28,7 @@ export class Traffic {
     private readonly stack: LocalStack,
     /** The consumer whose arrivals count. */
     private readonly consumer: string,
+    private readonly appOf: (tier: string) => string,
   ) {
     const { serviceBus, eventHubs, topic, hub } = stack.addresses;
     this.#bus = serviceBus ? new ServiceBusClient(serviceBus) : undefined;
@@ -41,9 +45,9 @@ export class Traffic {
     tier: string,
     count: number,
     script?: Script,
-    properties: Record<string, string> = { [PRIORITY]: priorityOf(tier) },
+    properties: Properties = { [PRIORITY]: priorityOf(tier) },
   ): Promise<Sent[]> {
-    const items = Array.from({ length: count }, (_, index) => this.#item(tier, script?.(index)));
+    const items = Array.from({ length: count }, (_, index) => this.#item(this.appOf(tier), script?.(index)));
     for (let start = 0; start < count; start += MESSAGES_PER_SEND) {
       const some = items.slice(start, start + MESSAGES_PER_SEND);
       await this.topic.sendMessages(

@@ -151,7 +151,7 @@ class Client {
     const detached = new AbortController();
     const signal = AbortSignal.any([this.closed, detached.signal]);
     // rhea spends credit only as it writes, which is later than our sends.
-    const flow = link as unknown as { credit: number; delivery_count: number };
+    const flow = link as unknown as { credit: number; delivery_count: number; local: unknown };
     let sent = 0;
     const pump = (): void => {
       while (!signal.aborted && link.sendable() && flow.delivery_count + flow.credit > sent) {
@@ -165,11 +165,13 @@ class Client {
     link.on("sendable", pump).on("sender_close", () => detached.abort());
     link.on("sender_draining", () => {
       pump();
-      sent = flow.delivery_count + flow.credit;
-      // After the transfers are out, or rhea would forfeit their credit too.
+      const limit = (sent = flow.delivery_count + flow.credit);
+      // Once the transfers are out. By hand, because rhea sends no answer if they have used up the credit.
       setImmediate(() => {
-        link.set_drained(true);
-        (link.connection as unknown as { _register(): void })._register();
+        if (signal.aborted) return;
+        const drained = { local: flow.local, delivery_count: limit, credit: 0, _get_drain: () => true };
+        [flow.credit, flow.delivery_count] = [flow.delivery_count + flow.credit - limit, limit];
+        (link.session as unknown as { _write_flow(link: object): void })._write_flow(drained);
       });
     });
     for (const outcome of OUTCOMES)

@@ -4,7 +4,10 @@ import { unzipSync } from "fflate";
 import { Instance, type InstanceOptions } from "./instance";
 import type { HostJson } from "./listener";
 
-export interface AppOptions extends Omit<InstanceOptions, "folder" | "host"> {
+/** What follows from an app's settings. */
+export type Configuration = Pick<InstanceOptions, "env" | "listen">;
+
+export interface AppOptions extends Omit<InstanceOptions, "folder" | "host" | keyof Configuration> {
   readonly id: string;
   readonly name: string;
   readonly scratch: string;
@@ -17,7 +20,7 @@ export class App {
   readonly instances: Instance[] = [];
   #running = true;
   #wanted = 1;
-  #code: Pick<InstanceOptions, "folder" | "host"> | undefined;
+  #code: (Pick<InstanceOptions, "folder" | "host"> & Configuration) | undefined;
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(readonly options: AppOptions) {}
@@ -27,12 +30,16 @@ export class App {
   }
 
   /** Ends running calls, as Flex does by default. A stopped app stays stopped. */
-  deploy(zip: Uint8Array): Promise<void> {
+  deploy(zip: Uint8Array, configuration: Configuration): Promise<void> {
     return this.#change(async () => {
       const folder = mkdtempSync(join(this.options.scratch, "app-"));
       const files = unzipSync(zip);
       for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
-      this.#code = { folder, host: JSON.parse(new TextDecoder().decode(files["host.json"])) as HostJson };
+      this.#code = {
+        ...configuration,
+        folder,
+        host: JSON.parse(new TextDecoder().decode(files["host.json"])) as HostJson,
+      };
       await Promise.all(this.instances.splice(0).map((instance) => instance.stop()));
     });
   }

@@ -72,6 +72,7 @@ export class Instance {
     const { signal: stopping } = (this.#listening = new AbortController());
     setMaxListeners(0, stopping);
     for (const metadata of functions) {
+      if (this.options.env[`AzureWebJobs.${metadata.name}.Disabled`] === "true") continue;
       const [binding, ...others] = Object.values(metadata.bindings);
       if (!binding || others.length > 0) throw new Error("the local host implements triggers only");
       const { retryOptions } = metadata;

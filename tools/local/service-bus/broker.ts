@@ -57,6 +57,7 @@ export class ServiceBusBroker implements Broker {
     const operation = String(request.application_properties?.operation);
     const body = request.body as {
       "lock-tokens": Buffer[];
+      "disposition-status": string;
       "from-sequence-number": number | Buffer;
       "message-count": number;
     };
@@ -66,6 +67,14 @@ export class ServiceBusBroker implements Broker {
         held(subscription.renew(rhea.uuid_to_string(token))).until.getTime(),
       );
       return { expirations: rhea.types.wrap_array(expirations, 0x83, undefined) };
+    }
+    // How the SDK settles a message whose link has closed.
+    if (operation === "com.microsoft:update-disposition") {
+      const [subscription, status] = [this.#subscription(entity, principal), body["disposition-status"]];
+      if (status !== "completed" && status !== "abandoned") throw notImplemented(`the disposition ${status}`);
+      for (const token of body["lock-tokens"].map(rhea.uuid_to_string))
+        held(status === "completed" ? subscription.complete(token) : subscription.abandon(token));
+      return {};
     }
     if (operation !== "com.microsoft:peek-message") throw notImplemented(operation);
     const copies = this.#subscription(entity, principal).peek(

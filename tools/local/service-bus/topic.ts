@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { basename } from "node:path";
 import type { Message } from "rhea";
 import { parse } from "tinyduration";
 import { evaluateFilter } from "../../../functions/contract/filter/evaluate";
@@ -51,6 +52,16 @@ export class Topic {
 
   subscription(name: string): Subscription | undefined {
     return this.#routes.get(name.toLowerCase())?.subscription;
+  }
+
+  /** learn.microsoft.com/rest/api/servicebus/controlplane/subscriptions/list-by-topic */
+  describeSubscriptions(): object {
+    return {
+      value: this.subscriptions.map(({ id, size }) => ({
+        name: basename(id),
+        properties: { countDetails: { activeMessageCount: size } },
+      })),
+    };
   }
 
   /** A message that matches no rule is accepted, and gone. */

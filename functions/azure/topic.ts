@@ -1,0 +1,92 @@
+import type {
+  ServiceBusClient,
+  ServiceBusReceivedMessage,
+  ServiceBusReceiver,
+  ServiceBusSender,
+} from "@azure/service-bus";
+import Long from "long";
+import type { MessagePosition, PropertyValue } from "../contract/poison";
+import type { Delivery } from "../runtime/item";
+import { headersOf, messageDelivery, resentProperties } from "../runtime/message";
+import type { Locked, TierSource } from "../runtime/ports";
+
+/** Sends a message to one tier again, with its id and its first time. */
+export function resend(topic: ServiceBusSender, delivery: Delivery<MessagePosition>, tier: string): Promise<void> {
+  return topic.sendMessages({
+    ...delivery.headers,
+    messageId: delivery.id,
+    body: delivery.bytes,
+    applicationProperties: resentProperties(delivery, tier),
+  });
+}
+
+export class Subscription implements TierSource {
+  readonly #receiver: ServiceBusReceiver;
+  readonly #tier: string;
+
+  /** Locks are renewed for up to `renewForMs`. Nothing connects until the first call. */
+  constructor(
+    client: ServiceBusClient,
+    topic: string,
+    { tier, subscription }: { tier: string; subscription: string },
+    renewForMs: number,
+  ) {
+    this.#tier = tier;
+    this.#receiver = client.createReceiver(topic, subscription, {
+      skipParsingBodyAsJson: true,
+      skipConvertingDate: true,
+      maxAutoLockRenewalDurationInMs: renewForMs,
+    });
+  }
+
+  async peek(from: bigint, most: number): ReturnType<TierSource["peek"]> {
+    const messages = await this.#receiver.peekMessages(most, { fromSequenceNumber: Long.fromString(String(from)) });
+    return messages.map(positionOf);
+  }
+
+  async receive(most: number, waitMs: number): Promise<Locked[]> {
+    const messages = await this.#receiver.receiveMessages(most, { maxWaitTimeInMs: waitMs });
+    return messages.map((message) => {
+      const { sequenceNumber, arrivedAt } = positionOf(message);
+      const properties = Object.fromEntries(
+        Object.entries(message.applicationProperties ?? {}).map(([name, value]) => [name, plain(value)]),
+      );
+      const headers = headersOf((header) => message[header]);
+      const found = {
+        messageId: message.messageId?.toString(),
+        sequenceNumber: String(sequenceNumber),
+        arrivedAt,
+        bytes: bytesOf(message.body),
+        properties,
+        headers,
+      };
+      return {
+        delivery: messageDelivery(found, this.#tier),
+        sequenceNumber,
+        // The SDK counts the earlier deliveries; the host counts this one too.
+        deliveryCount: (message.deliveryCount ?? 0) + 1,
+        complete: () => this.#receiver.completeMessage(message),
+        abandon: () => this.#receiver.abandonMessage(message),
+      };
+    });
+  }
+}
+
+function positionOf({ sequenceNumber, enqueuedTimeUtc }: ServiceBusReceivedMessage): {
+  sequenceNumber: bigint;
+  arrivedAt: Date;
+} {
+  return { sequenceNumber: BigInt(String(sequenceNumber)), arrivedAt: new Date(enqueuedTimeUtc ?? 0) };
+}
+
+// As the trigger gives them. The AMQP library gives an integer past 2^53 as its eight bytes.
+function plain(value: PropertyValue | Date | Buffer): PropertyValue {
+  if (Buffer.isBuffer(value)) return value.length === 8 ? String(value.readBigInt64BE()) : value.toString("base64");
+  return value instanceof Date ? value.toISOString() : value;
+}
+
+// JMS and other plain AMQP producers send a value, not bytes.
+function bytesOf(body: unknown): Buffer {
+  if (Buffer.isBuffer(body)) return body;
+  return Buffer.from(typeof body === "string" ? body : body === undefined || body === null ? "" : JSON.stringify(body));
+}

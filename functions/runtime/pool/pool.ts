@@ -1,0 +1,131 @@
+import { isRunnable } from "../../contract/schedule";
+import type { PoolSettings } from "../../contract/settings";
+import { poolTimingOf, type Timing } from "../../contract/timing";
+import { summarise } from "../describe";
+import type { MessageConsumer } from "../message-consumer";
+import { Held } from "../place";
+import { type Clock, type Emit, type Locked, sleep, type TierSource } from "../ports";
+import type { Log } from "../processor";
+import { Dispatcher, type Pulled } from "./dispatcher";
+import { Lane } from "./lane";
+import { STRICT, Weighted } from "./policy";
+
+export interface Ticket {
+  readonly pulls: number;
+  readonly enqueuedAt: Date;
+  readonly deliveryCount: number;
+}
+
+export interface PoolTier {
+  readonly source: TierSource;
+  readonly consumer: MessageConsumer;
+}
+
+// A ticket can be ahead of the message that it is a copy of.
+const YOUNG_MS = 1_000;
+const CATCH_UP_MS = 200;
+// Peeks are billed, and a handler may yield in a tight loop.
+const YIELD_CHECK_MS = 100;
+
+/** One app for all tiers. A ticket says only that there is work; which message it buys is decided here. */
+export class Pool {
+  readonly #timing: Timing;
+  readonly #lanes: Lane[];
+  readonly #dispatcher: Dispatcher;
+  readonly #inHand = new Set<Locked>();
+  /** By tier, when it was last found empty on behalf of a task that could make way. */
+  readonly #emptyAt = new Map<number, number>();
+
+  constructor(
+    private readonly settings: PoolSettings,
+    private readonly tiers: readonly PoolTier[],
+    private readonly ports: { readonly clock: Clock; readonly emit: Emit },
+  ) {
+    const { clock } = ports;
+    const policy = settings.scheduling === "strict" ? STRICT : new Weighted(settings.tiers.map(({ weight }) => weight));
+    this.#timing = poolTimingOf(settings);
+    this.#lanes = tiers.map(({ source }) => new Lane(source, clock, this.#timing.poll));
+    this.#dispatcher = new Dispatcher(
+      settings.concurrency,
+      this.#lanes,
+      policy,
+      () => this.#runnable(),
+      () => clock.now(),
+    );
+  }
+
+  /** Throws if the ticket must come again. */
+  async redeem(ticket: Ticket, log: Log): Promise<void> {
+    const { clock } = this.ports;
+    const began = clock.now();
+    // Its message was handed back with it.
+    if (ticket.deliveryCount > 1) for (const lane of this.#lanes) lane.sweepNext();
+    // A message is taken only while it would still get all the time that it needs.
+    const lastPull = began + this.#timing.invocation;
+    const deadline = lastPull + this.#timing.invocation;
+
+    for (let pull = 0; pull < ticket.pulls; pull++) {
+      let pulled = await this.#dispatcher.next(false, lastPull);
+      if (!pulled && clock.now() - ticket.enqueuedAt.getTime() < YOUNG_MS) await sleep(clock, CATCH_UP_MS);
+      pulled ??= await this.#dispatcher.next(true, lastPull);
+      if (!pulled && clock.now() >= lastPull) throw new Held("this invocation is out of time; the ticket comes again");
+      if (!pulled) return;
+      await this.#run(pulled, { lastPull, deadline, log }, () => this.#dispatcher.release());
+    }
+  }
+
+  /** The host is stopping us in good order, and hands back our tickets. So we hand back their messages. */
+  async interrupt(): Promise<void> {
+    await Promise.all(this.tiers.map(({ consumer }) => consumer.interrupt()));
+    await Promise.all([...this.#inHand].map((locked) => locked.abandon().catch(this.#report)));
+  }
+
+  async #run({ tier, locked }: Pulled, visit: Visit, release?: () => void): Promise<void> {
+    const pool = { deadline: visit.deadline, takeUrgent: tier > 0 ? () => this.#takeUrgent(tier, visit) : undefined };
+    this.#inHand.add(locked);
+    try {
+      // The slot is free again as soon as the handler is done, not after the broker has heard of it.
+      await this.tiers[tier]?.consumer.consume(locked.delivery, locked.deliveryCount, visit.log, pool).finally(release);
+      await locked.complete();
+    } catch (error) {
+      await locked.abandon().catch(this.#report);
+      this.#lanes[tier]?.sweepNext();
+      throw error;
+    } finally {
+      this.#inHand.delete(locked);
+    }
+  }
+
+  // The urgent message runs in the slot that is lent to it. Its own ticket later buys another, or nothing.
+  async #takeUrgent(lender: number, visit: Visit): Promise<(() => Promise<void>) | undefined> {
+    const { clock } = this.ports;
+    if (!this.#dispatcher.full || clock.now() >= visit.lastPull) return undefined;
+    for (const tier of this.#runnable().filter((each) => each < lender)) {
+      if (clock.now() - (this.#emptyAt.get(tier) ?? -Infinity) < YIELD_CHECK_MS) continue;
+      const [locked] = (await this.#lanes[tier]?.pull(1).catch(this.#report)) ?? [];
+      // The urgent message's trouble is not the lender's.
+      if (locked) return () => this.#run({ tier, locked }, visit).catch(this.#report);
+      this.#emptyAt.set(tier, clock.now());
+    }
+    return undefined;
+  }
+
+  #runnable(): number[] {
+    const now = this.ports.clock.now();
+    return this.settings.paused
+      ? []
+      : this.settings.tiers.flatMap((tier, index) => (isRunnable(tier, now) ? [index] : []));
+  }
+
+  readonly #report = (error: unknown): undefined => {
+    if (!(error instanceof Held))
+      this.ports.emit({ signal: "unreachable", what: "Service Bus", error: summarise(error) });
+  };
+}
+
+/** One invocation. */
+interface Visit {
+  readonly lastPull: number;
+  readonly deadline: number;
+  readonly log: Log;
+}

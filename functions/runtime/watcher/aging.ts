@@ -1,0 +1,59 @@
+import { readBreaker } from "../breaker/row";
+import type { MessagePosition } from "../../contract/poison";
+import { isRunnable } from "../../contract/schedule";
+import type { WatchedTier } from "../../contract/settings";
+import { summarise } from "../describe";
+import type { Delivery } from "../item";
+import type { Clock, Emit, Locked, Table, TierSource } from "../ports";
+
+export interface AgingTier extends WatchedTier {
+  readonly source: TierSource;
+  /** Its app's. */
+  readonly table: Table;
+}
+
+export interface AgingPorts {
+  readonly clock: Clock;
+  readonly emit: Emit;
+  readonly resend: (delivery: Delivery<MessagePosition>, tier: string) => Promise<void>;
+}
+
+const PARTITION = "aging";
+const RECEIVE_WAIT_MS = 1_000;
+
+/** Moves a few of `lower`'s overdue messages to the back of `upper`, once the last few have been taken from it. */
+export async function promote(lower: AgingTier, upper: AgingTier, { clock, emit, resend }: AgingPorts): Promise<void> {
+  const overdue = (arrivedAt: Date): boolean => clock.now() - arrivedAt.getTime() >= (lower.promoteAfterMs ?? Infinity);
+  if (!isRunnable(lower, clock.now()) || !isRunnable(upper, clock.now())) return;
+  const due = (await lower.source.peek(0n, upper.promotedAtOnce)).filter(({ arrivedAt }) => overdue(arrivedAt)).length;
+  if (due === 0) return;
+
+  // Messages that wait for a breaker are not starving, and would only take their outage with them.
+  for (const { table } of [lower, upper]) if (((await readBreaker(table))?.state ?? "closed") !== "closed") return;
+  const [head] = await upper.source.peek(0n, 1);
+  const last = await lower.table.get(PARTITION, lower.tier);
+  if (head && last && head.arrivedAt.getTime() <= Date.parse(String(last.columns.promotedAt))) return;
+
+  const move = async (locked: Locked): Promise<boolean> => {
+    const { delivery } = locked;
+    try {
+      // The peek also saw messages that a handler has, so this one may be younger.
+      if (overdue(delivery.arrivedAt ?? delivery.enqueuedAt)) {
+        // In this order, a crash between the two repeats the message and cannot drop it.
+        await resend(delivery, upper.tier);
+        await locked.complete();
+        return true;
+      }
+    } catch (error) {
+      emit({ signal: "unreachable", what: "Service Bus", error: summarise(error) });
+    }
+    await locked.abandon();
+    return false;
+  };
+  const count = (await Promise.all((await lower.source.receive(due, RECEIVE_WAIT_MS)).map(move))).filter(
+    Boolean,
+  ).length;
+  if (count === 0) return;
+  await lower.table.put(PARTITION, lower.tier, { version: 1, promotedAt: new Date(clock.now()).toISOString() });
+  emit({ signal: "promoted", from: lower.tier, to: upper.tier, count });
+}

@@ -1,0 +1,22 @@
+import { TICKETS } from "../../contract/routing";
+import { isRunnable } from "../../contract/schedule";
+import type { WatchedTier } from "../../contract/settings";
+
+// Each costs the namespace a credit for every rule, so a large backlog gets tickets that are worth several pulls.
+const MOST_AT_ONCE = 250;
+
+/**
+ * The tickets that a pool lacks. A ticket is spent for nothing while its tier is paused or shut, or while its message
+ * is still locked by a process that died. One too many does no harm.
+ */
+export function missingTickets(
+  tiers: readonly WatchedTier[],
+  counts: ReadonlyMap<string, number>,
+  now: number,
+): { missing: number; tickets: number; pulls: number } {
+  const waiting = tiers
+    .filter((tier) => isRunnable(tier, now))
+    .reduce((sum, { subscription }) => sum + (counts.get(subscription.toLowerCase()) ?? 0), 0);
+  const missing = Math.max(0, waiting - (counts.get(TICKETS) ?? 0));
+  return { missing, tickets: Math.min(missing, MOST_AT_ONCE), pulls: Math.ceil(missing / MOST_AT_ONCE) };
+}

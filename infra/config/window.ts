@@ -1,0 +1,51 @@
+import { DAYS, type Window } from "../../functions/contract/schedule";
+import { field, list, report, section, textOf } from "./fields";
+
+const DAY_SECONDS = 86_400;
+
+function dayOf(text: string): number {
+  return DAYS.findIndex((day) => text.length >= 3 && day.toLowerCase().startsWith(text));
+}
+
+const days = field("Use a day, such as sat, or a range, such as mon-fri.", (value) => {
+  const ends =
+    textOf(value)
+      ?.toLowerCase()
+      .split(/\s*[-–]\s*/)
+      .map(dayOf) ?? [];
+  const [first = -1, last = first] = ends;
+  if (first < 0 || last < 0 || ends.length > 2) return undefined;
+  return Array.from({ length: ((last - first + 7) % 7) + 1 }, (_, offset) => (first + offset) % 7);
+});
+
+const time = field('Use a time on the 24-hour clock, in quotes: "22:00".', (value) => {
+  const [, hours, minutes, seconds = 0] = /^(\d\d?):([0-5]\d)(?::([0-5]\d))?$/.exec(textOf(value) ?? "") ?? [];
+  const total = Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds);
+  return total <= DAY_SECONDS ? total : undefined;
+});
+
+const timeZone = field("Use an IANA time zone, such as Europe/Berlin.", (value) => {
+  const text = textOf(value) ?? "";
+  try {
+    // Only a place knows its daylight saving: "EST" would be a fixed offset, and "CST" is ambiguous.
+    return /\/|^UTC$/i.test(text)
+      ? new Intl.DateTimeFormat("en-US", { timeZone: text }).resolvedOptions().timeZone
+      : undefined;
+  } catch {
+    return undefined;
+  }
+});
+
+export const window = section({
+  days: list(days, 7).prefault("sun-sat"),
+  from: time.prefault("00:00"),
+  to: time.prefault("24:00"),
+  timeZone: timeZone.prefault("UTC"),
+}).transform((given, context): Window => {
+  const open = [...new Set(given.days.flat())].sort();
+  if (open.length === 0)
+    report(context, ["days"], "is empty, so the tier would never run. Name some days, or use paused.");
+  if (given.from === given.to || given.from === DAY_SECONDS)
+    report(context, ["from"], "leaves no time before to. For whole days, leave both out.");
+  return { ...given, days: open };
+});

@@ -1,0 +1,103 @@
+/** The apps that run a queue's tiers: one each, or one for all. */
+import type * as pulumi from "@pulumi/pulumi";
+import { ALWAYS } from "../../functions/contract/filter/syntax";
+import { TICKETS, TOPIC } from "../../functions/contract/routing";
+import { connectionFor, CONNECTIONS, type PoolSettings, type TierSettings } from "../../functions/contract/settings";
+import { declareGuardedApp, type GuardedApp, poisonConnection, workerSettings } from "../breaker/guarded-app";
+import { type GivenApp, withDefaults } from "../config/app";
+import type { TierConfig } from "../config/queue";
+import type { Foundation } from "../foundation/foundation";
+import type { Access } from "../foundation/grants";
+import type { Store } from "../foundation/storage";
+import { bundleApp } from "../hosting/bundle";
+import { compileApp } from "../hosting/compile";
+import { compileHandler, handlerOrExample } from "../hosting/handlers";
+import { poolHost, tierHost } from "../hosting/host-json";
+import { projectRoot } from "../hosting/project";
+import type { Topic } from "./topic";
+
+/** What a tier has, whichever app runs it. */
+export interface Tier {
+  readonly key: string;
+  readonly config: TierConfig;
+  readonly subscription: string;
+  readonly receiving: Access;
+  readonly poison: Store;
+}
+
+export interface Surroundings {
+  readonly foundation: Foundation;
+  readonly topic: Topic;
+  readonly parent: pulumi.Resource;
+}
+
+export function declareDedicatedApp(
+  { key, config, subscription, receiving, poison }: Tier,
+  { foundation, topic, parent }: Surroundings,
+): GuardedApp {
+  const hosting = withDefaults(config);
+  const settings: TierSettings = {
+    ...workerSettings(key, hosting),
+    tier: config.name,
+    topic: TOPIC,
+    subscription,
+    targetMs: config.target,
+    window: config.window,
+  };
+  const bundle = bundleApp(projectRoot(), compileHandler("tier", config.handler), tierHost(settings));
+  const connections = {
+    [CONNECTIONS.serviceBus]: topic.connection(receiving, topic.counting()),
+    [CONNECTIONS.poison]: poisonConnection(poison),
+  };
+  return declareGuardedApp(key, { foundation, hosting, bundle, settings, connections }, parent);
+}
+
+export function declarePool(
+  key: string,
+  {
+    scheduling,
+    pool: given,
+    tiers,
+  }: { scheduling: PoolSettings["scheduling"]; pool: GivenApp | undefined; tiers: readonly Tier[] },
+  { foundation, topic, parent }: Surroundings,
+): GuardedApp {
+  const pool = withDefaults(given ?? { paused: false, env: {}, roles: [] });
+  const settings: PoolSettings = {
+    ...workerSettings(key, pool),
+    topic: TOPIC,
+    scheduling,
+    tiers: tiers.map(({ config, subscription }) => {
+      const {
+        name: tier,
+        attempts,
+        timeout: timeoutMs,
+        target: targetMs,
+        weight = 1,
+        paused,
+        window,
+      } = withDefaults(config, pool);
+      return { tier, subscription, attempts, timeoutMs, targetMs, weight, paused, window };
+    }),
+  };
+  const members = [pool, ...tiers.map(({ config }) => config)];
+  const hosting = {
+    ...pool,
+    env: Object.fromEntries(members.flatMap(({ env }) => Object.entries(env))),
+    roles: members.flatMap(({ roles }) => roles),
+  };
+
+  const handlers = Object.fromEntries(
+    tiers.map(({ config }) => [config.name, handlerOrExample("tier", config.handler ?? pool.handler)]),
+  );
+  const bundle = bundleApp(projectRoot(), compileApp(projectRoot(), "pool", handlers), poolHost(settings));
+  // When an instance dies, its tickets must be back as soon as its messages are.
+  const lockMs = Math.min(...tiers.map(({ config }) => config.lockDuration));
+  const tickets = topic.subscribe({ subscription: TICKETS, filter: ALWAYS }, lockMs);
+  const connections = {
+    [CONNECTIONS.serviceBus]: topic.connection(tickets, topic.counting(), ...tiers.map(({ receiving }) => receiving)),
+    ...Object.fromEntries(
+      tiers.map(({ config, poison }) => [connectionFor("Poison", config.name), poisonConnection(poison)]),
+    ),
+  };
+  return declareGuardedApp(key, { foundation, hosting, bundle, settings, connections }, parent);
+}

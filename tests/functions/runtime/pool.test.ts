@@ -1,0 +1,152 @@
+import fc from "fast-check";
+import { MessageConsumer } from "../../../functions/runtime/message-consumer";
+import { Weighted } from "../../../functions/runtime/pool/policy";
+import { Pool } from "../../../functions/runtime/pool/pool";
+import { commonsOf, Processor } from "../../../functions/runtime/processor";
+import { MemorySubscription } from "./subscription";
+import { fail, refused, World } from "./world";
+
+function poolOf(world, handlers, overrides = {}) {
+  const { ports } = world.process(() => {});
+  const tiers = Object.keys(handlers).map((tier) => ({
+    tier,
+    attempts: 3,
+    timeoutMs: 60_000,
+    weight: 1,
+    ...overrides[tier],
+  }));
+  const settings = { ...world.settings, scheduling: "strict", tiers };
+  const commons = commonsOf(settings, ports);
+  const done = [];
+  const sources = Object.fromEntries(tiers.map(({ tier }) => [tier, new MemorySubscription(world, tier)]));
+  const members = tiers.map((tier) => {
+    const code = { default: async (item, context) => (await handlers[tier.tier](item, context), done.push(tier.tier)) };
+    return {
+      source: sources[tier.tier],
+      consumer: new MessageConsumer(new Processor(code, { ...settings, ...tier, pooled: true }, ports, commons)),
+    };
+  });
+  const pool = new Pool(settings, members, ports);
+  const ticket = (more = {}) =>
+    pool.redeem({ pulls: 1, enqueuedAt: new Date(world.now), deliveryCount: 1, ...more }, () => {}).catch(() => {});
+  const send = (tier, count = 1) => Array.from({ length: count }, () => (sources[tier].add(), ticket()));
+  return { pool, sources, done, send, ticket };
+}
+
+test("a free slot goes to the most urgent message, whichever ticket bought it, and no other is locked", async () => {
+  const world = new World({ concurrency: 1 });
+  const slow = () => world.sleep(1_000);
+  const { send, done, sources } = poolOf(world, { high: slow, mid: slow, low: slow });
+  await (send("low", 3), world.advance(500));
+  await (send("mid"), send("high", 2), world.advance(100));
+  expect(Object.values(sources).map(({ locked }) => locked)).toEqual([0, 0, 1]);
+  await world.advance(10_000);
+  expect(done).toEqual(["low", "high", "high", "mid", "low", "low"]);
+});
+
+test("an idle pool does not poll", async () => {
+  const world = new World();
+  const { send, sources } = poolOf(world, { high() {}, low() {} });
+  await (send("low", 5), world.advance(5_000));
+  const calls = sources.high.calls + sources.low.calls;
+  await world.advance(3_600_000);
+  expect([sources.high.calls + sources.low.calls, sources.low.messages]).toEqual([calls, []]);
+});
+
+test("a ticket finds a message that comes just after it, or that came back behind the cursor", async () => {
+  const world = new World();
+  const { ticket, sources, done } = poolOf(world, { high() {} });
+  sources.high.add();
+  const [elsewhere] = await Promise.all([sources.high.receive(1, 0), world.advance(5)]).then(([locked]) => locked);
+  await (ticket(), world.advance(100));
+  await (sources.high.add(), world.advance(1_000));
+  expect(done).toHaveLength(1);
+  await elsewhere.abandon();
+  await (ticket(), world.advance(1_000));
+  expect(done).toHaveLength(2);
+});
+
+test("yield suspends a task for urgent work, off its clock, even if it is not awaited", async () => {
+  const world = new World({ concurrency: 1 });
+  const low = async (_, context) => {
+    await world.sleep(400);
+    await Promise.all([context.yield(), context.yield()]);
+    await world.sleep(400);
+    void context.yield();
+  };
+  const { send, done, sources } = poolOf(
+    world,
+    { high: () => world.sleep(30_000), low },
+    { low: { timeoutMs: 1_000, attempts: 1 } },
+  );
+  await (send("low"), world.advance(100));
+  await (send("high", 2), world.advance(120_000));
+  expect([done, world.poisoned, sources.low.messages]).toEqual([["high", "high", "low"], [], []]);
+  expect(world.signals.find(({ tier, handled }) => tier === "low" && handled)).toMatchObject({ handlingMs: 800 });
+});
+
+test("a throttled tier lends its slots while it waits", async () => {
+  const world = new World({ concurrency: 2 });
+  const { send, done } = poolOf(world, {
+    high() {},
+    low: () => fail(Object.assign(new Error("busy"), { status: 429, retryAfterInMs: 300_000 })),
+  });
+  await (send("low", 2), world.advance(1_000));
+  await (send("high", 3), world.advance(2_000));
+  expect(done).toEqual(["high", "high", "high"]);
+});
+
+test.each([
+  ["recognised", refused, 0],
+  ["unrecognised", () => new Error("odd"), 9],
+])("another tier's successes do not convict a tier in a %s outage", async (_name, error, most) => {
+  const world = new World({ breaker: { failures: 100_000 } });
+  const { send } = poolOf(world, { high() {}, low: () => fail(error()) });
+  for (let second = 0; second < 400; second++) await (second < 14 && send("low"), send("high"), world.advance(1_000));
+  expect(world.poisoned).toHaveLength(most);
+});
+
+test("waits, handling times and misses of the target are recorded by tier", async () => {
+  const world = new World({ concurrency: 1 });
+  const { send } = poolOf(world, { high: () => world.sleep(1_000) }, { high: { targetMs: 1_500 } });
+  await (send("high", 3), world.advance(10_000));
+  const [timings] = world.signals;
+  expect(timings).toMatchObject({
+    signal: "timings",
+    tier: "high",
+    started: 3,
+    missed: 1,
+    handled: 3,
+    handlingMs: 3_000,
+    longestHandlingMs: 1_000,
+  });
+  expect(Math.round(timings.longestWaitMs / 1000)).toBe(2);
+});
+
+test("weighted shares hold for any weights and batch sizes, and an idle tier saves nothing up", () => {
+  fc.assert(
+    fc.property(
+      fc.array(fc.integer({ min: 1, max: 20 }), { minLength: 2, maxLength: 5 }),
+      fc.integer({ min: 1, max: 16 }),
+      (weights, slots) => {
+        const policy = new Weighted(weights);
+        const serve = (candidates) => {
+          const counts = weights.map(() => 0);
+          for (let round = 0; round < 1000 / slots; round++) {
+            for (const [tier, count] of policy.share(slots, candidates))
+              counts[tier] += (policy.took(tier, count), count);
+          }
+          return counts;
+        };
+        const all = weights.map((_, tier) => tier);
+        serve(all.slice(1));
+        const counts = serve(all);
+        const sum = (values) => values.reduce((a, b) => a + b);
+        counts.forEach((count, tier) =>
+          expect(Math.abs(count / sum(counts) - weights[tier] / sum(weights))).toBeLessThan(0.05),
+        );
+      },
+    ),
+    { seed: 6, numRuns: 100 },
+  );
+});

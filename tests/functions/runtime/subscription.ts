@@ -1,0 +1,46 @@
+import { message } from "./world";
+
+/** A tier's subscription in memory, which counts what it would be billed for. */
+export class MemorySubscription {
+  messages = [];
+  calls = 0;
+
+  constructor(world, tier) {
+    this.world = world;
+    this.tier = tier;
+  }
+
+  add(delivery = undefined) {
+    const n = (this.world.sequenceNumber = (this.world.sequenceNumber ?? 0) + 1);
+    const arrivedAt = new Date(this.world.now);
+    const base = delivery ?? { ...message(n), id: `${this.tier}${n}` };
+    this.messages.push({
+      sequenceNumber: BigInt(n),
+      arrivedAt,
+      deliveryCount: 0,
+      delivery: { ...base, arrivedAt, position: { ...base.position, tier: this.tier } },
+    });
+  }
+
+  get locked() {
+    return this.messages.filter(({ locked }) => locked).length;
+  }
+
+  async peek(from, most) {
+    this.calls++;
+    await this.world.sleep(1);
+    return this.messages.filter(({ sequenceNumber }) => sequenceNumber >= from).slice(0, most);
+  }
+
+  async receive(most, waitMs) {
+    this.calls++;
+    const taken = this.messages.filter(({ locked }) => !locked).slice(0, most);
+    for (const each of taken) Object.assign(each, { locked: true, deliveryCount: each.deliveryCount + 1 });
+    await this.world.sleep(taken.length < most ? waitMs : 1);
+    return taken.map((each) => ({
+      ...each,
+      complete: async () => this.messages.splice(this.messages.indexOf(each), 1),
+      abandon: async () => (each.locked = false),
+    }));
+  }
+}
