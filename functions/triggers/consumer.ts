@@ -50,7 +50,7 @@ export function register(code: UserCode): void {
       const stored = await poison.get(String(name));
       // Asked for twice, and handled already.
       if (!stored) return;
-      const deliveryCount = Number(context.triggerMetadata?.dequeueCount);
+      const deliveryCount = Number(wireMetadata(context)("DequeueCount"));
       const outcome = await redriven.consume(deliveryOf(stored.record), deliveryCount, context.log.bind(context));
       if (outcome === "done") await poison.remove(stored);
     },

@@ -8,7 +8,7 @@ const received = new WeakMap<object, core.WireMetadata>();
 
 /**
  * `context.triggerMetadata` is lossy: it lower-cases the first letter of every property name and JSON-parses every
- * string, so two long numeric message ids become one. This keeps what the host really sent.
+ * string, so two long numeric message ids become one. This takes what the host really sent.
  * Call it after the functions are registered, which is when the library installs its programming model.
  */
 export function keepWireMetadata(): void {
@@ -18,8 +18,11 @@ export function keepWireMetadata(): void {
     const model = getInvocationModel(invocation);
     const getArguments = model.getArguments.bind(model);
     model.getArguments = async () => {
+      const metadata = invocation.request.triggerMetadata ?? {};
+      // Which also spares the library its conversion.
+      invocation.request.triggerMetadata = {};
       const result = await getArguments();
-      received.set(result.context, invocation.request.triggerMetadata ?? {});
+      received.set(result.context, metadata);
       return result;
     };
     return model;

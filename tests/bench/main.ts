@@ -3,14 +3,14 @@ import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { table } from "../../tools/cli/table";
 import { chartOf } from "./chart";
-import { flood, SETUPS } from "./priorities";
+import { measure, SETUPS } from "./priorities";
 
 async function main() {
   const { json, chart } = parseArgs({ options: { json: { type: "boolean" }, chart: { type: "string" } } }).values;
   const results = {};
   for (const [name, setup] of Object.entries(SETUPS)) {
     console.error(`Measuring: ${name}`);
-    results[name] = await flood(setup);
+    results[name] = await measure(setup);
   }
   if (chart) writeFileSync(chart, chartOf(results));
 

@@ -36,7 +36,7 @@ export const SETUPS = {
   },
 };
 
-export async function flood(setup) {
+export async function measure(setup) {
   const root = mkdtempSync(join(tmpdir(), "switchyard-bench-"));
   writeFileSync(join(root, handler), HANDLER);
   const config = {
@@ -60,21 +60,25 @@ export async function flood(setup) {
   };
 
   try {
-    // Warms up the links and the compiler.
-    await Promise.all([send("high", 100), send("low", 1_000)]);
-    await until(1_100);
+    // Opens the links, so that no wait below is a cold start.
+    await Promise.all([send("high", 50), send("low", 500)]);
+    await until(550);
     handled.length = 0;
 
     await send("low", LOW);
     for (let count = 0; count < HIGH; count++) await Promise.all([send("high", 1), setTimeout(HIGH_EVERY_MS)]);
     await until(LOW + HIGH);
     const waits = handled
+      .splice(0)
       .filter(({ kind }) => kind === "high")
       .map(({ waitedMs }) => waitedMs)
       .sort((a, b) => a - b);
+
+    await send("low", LOW);
+    await until(LOW);
     return {
       highP99Ms: waits[Math.ceil(HIGH * 0.99) - 1],
-      perSecond: (1000 * (handled.length - 1)) / (handled.at(-1).at - handled[0].at),
+      perSecond: (1000 * (LOW - 1)) / (handled.at(-1).at - handled[0].at),
     };
   } finally {
     await producer.close();

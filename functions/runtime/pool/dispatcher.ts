@@ -60,7 +60,15 @@ export class Dispatcher {
       }
       const round = this.#requests.splice(0, this.#free);
       try {
-        await this.#fill(round);
+        // A tier that was empty a moment ago is asked again only if the others have too little.
+        const runnable = this.runnable();
+        const justEmpty = runnable.filter((tier) => this.lanes[tier]?.justFoundEmpty);
+        for (const tier of justEmpty) this.lanes[tier]?.stayFresh();
+        await this.#fill(
+          round,
+          runnable.filter((tier) => !justEmpty.includes(tier)),
+        );
+        await this.#fill(round, justEmpty);
         for (const request of round) request.resolve(undefined);
       } catch (error) {
         for (const request of round) request.reject(error);
@@ -70,9 +78,8 @@ export class Dispatcher {
   }
 
   /** Leaves in `round` the requests that found nothing. */
-  async #fill(round: Request[]): Promise<void> {
+  async #fill(round: Request[], candidates: number[]): Promise<void> {
     const thorough = round.some((request) => request.thorough);
-    let candidates = this.runnable();
     while (round.length > 0 && candidates.length > 0) {
       for (const [tier, share] of this.policy.share(round.length, candidates)) {
         const messages = (await this.lanes[tier]?.pull(share, thorough)) ?? [];

@@ -60,7 +60,8 @@ export class Subscription extends EventEmitter {
   peek(fromSequenceNumber: number, most: number): Copy[] {
     const locked = [...this.#locks.values()].map(({ lock }) => lock.copy);
     const later = ({ sequenceNumber }: Copy): boolean => sequenceNumber >= fromSequenceNumber;
-    return [...locked.filter(later), ...this.#waiting.filter(later).slice(0, most)]
+    const start = this.#waiting.findIndex(later);
+    return [...locked.filter(later), ...(start < 0 ? [] : this.#waiting.slice(start, start + most))]
       .sort((a, b) => a.sequenceNumber - b.sequenceNumber)
       .slice(0, most);
   }
