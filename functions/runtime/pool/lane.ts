@@ -6,7 +6,7 @@ const THOROUGH_WAIT_MS = 250;
 // A peek that shows this many is a backlog, which needs no more peeks until a receive falls short.
 const BACKLOG = 32;
 // About as old as any answer from the broker is by the time that it is acted on.
-const FRESH_MS = 10;
+const FRESH_MS = 25;
 
 /** Pulls from one tier without waiting on it when it is empty. */
 export class Lane {
@@ -51,7 +51,7 @@ export class Lane {
 
   /** Peeks again in the background, so that the next round need not wait to hear that it is still empty. */
   stayFresh(): void {
-    if (this.#pending > 0 || this.clock.now() - this.#emptyAt < FRESH_MS / 3) return;
+    if (this.#pending > 0 || this.clock.now() - this.#emptyAt < FRESH_MS / 2) return;
     // If this fails the answer goes stale, and the next pull meets the error.
     this.#inTurn(() => this.#peek(1)).catch(() => undefined);
   }
