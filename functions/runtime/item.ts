@@ -20,6 +20,28 @@ export function keyOf({ position, enqueuedAt }: Delivery): string {
   return itemKey(position, enqueuedAt);
 }
 
+export function recordOf(
+  { id, position, enqueuedAt, bytes, properties, headers }: Delivery,
+  { app, reason, error, attempts }: Pick<PoisonRecord, "app" | "reason" | "error" | "attempts">,
+  now: number,
+): PoisonRecord {
+  const [body, setAsideAt] = [bytes.toString("base64"), new Date(now).toISOString()];
+  return {
+    version: 1,
+    app,
+    id,
+    position,
+    enqueuedAt: enqueuedAt.toISOString(),
+    body,
+    properties,
+    headers,
+    reason,
+    error,
+    attempts,
+    setAsideAt,
+  };
+}
+
 export function deliveryOf(record: PoisonRecord): Delivery {
   const { id, position, properties, headers } = record;
   const [enqueuedAt, bytes] = [new Date(record.enqueuedAt), Buffer.from(record.body, "base64")];

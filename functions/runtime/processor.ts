@@ -1,6 +1,6 @@
 import type { IBackoff, IBackoffFactory } from "cockatiel";
 import type { HandlerContext, HandlerModule, Message, StreamEvent } from "../contract/handler";
-import type { PoisonReason, PoisonRecord } from "../contract/poison";
+import type { PoisonReason } from "../contract/poison";
 import { isRunnable } from "../contract/schedule";
 import type { TierSettings, WorkerSettings } from "../contract/settings";
 import { type Timing, timingOf } from "../contract/timing";
@@ -9,7 +9,7 @@ import { STREAK } from "./breaker/evidence";
 import { classify, type Diagnosis } from "./classify";
 import { describeError, summarise } from "./describe";
 import { Gate } from "./gate";
-import { type Delivery, viewOf } from "./item";
+import { type Delivery, recordOf, viewOf } from "./item";
 import { Held, type Place } from "./place";
 import { type PoisonSink, sleep } from "./ports";
 import { Stubbornness } from "./stubbornness";
@@ -113,7 +113,10 @@ export class Processor {
       // An attempt that began during an outage proves nothing about its item, even if it ends after.
       const beganInOutage = job.runs > 0 && breaker.inOutage();
       const result = await this.#attempt(job, pass.trial);
-      return await this.#judge(job, result, pass.trial || beganInOutage);
+      if (result.kind !== "succeeded" && result.kind !== "permanent") {
+        this.ports.emit({ signal: "failed", id: job.delivery.id, kind: result.kind, error: summarise(job.error) });
+      }
+      return await this.#judge(job, result, pass.trial, beganInOutage);
     } finally {
       pass.release();
     }
@@ -144,7 +147,7 @@ export class Processor {
         }),
       );
       if (outcome.kind === "stuck") {
-        this.#breaker.failed(delivery, outcome.error, false);
+        this.#breaker.failed(delivery, outcome.error, "unexplained");
         await this.#breaker.sync();
         // Otherwise it could still write after its successor.
         return await this.ports.endProcess(`the handler ignored its abort signal on item ${delivery.id}`);
@@ -171,54 +174,54 @@ export class Processor {
     return { kind: outcome.kind === "returned" && outcome.value !== false ? "fault" : "outage" };
   }
 
-  async #judge(job: Job, result: Result, blameless: boolean): Promise<Fate> {
-    const breaker = this.#breaker;
-    if (result.kind === "succeeded") {
-      Object.assign(this.#own, { lastSuccessAt: this.ports.clock.now(), blamedSince: 0 });
-      await breaker.succeeded();
-      return { kind: "done" };
+  async #judge(job: Job, result: Result, trial: boolean, beganInOutage: boolean): Promise<Fate> {
+    switch (result.kind) {
+      case "succeeded":
+        Object.assign(this.#own, { lastSuccessAt: this.ports.clock.now(), blamedSince: 0 });
+        await this.#breaker.succeeded();
+        return { kind: "done" };
+      case "permanent":
+        return { kind: "aside", reason: "permanent" };
+      case "throttled":
+        return { kind: "hold", afterMs: Math.max(result.retryAfterMs ?? 0, this.#backoff(job)) };
+      case "outage":
+        this.#breaker.failed(job.delivery, job.error, "outage");
+        // A probe that says "down" is believed.
+        if (!this.code.probe) job.stubbornness.failed(this.ports.clock.now());
+        return { kind: "hold", afterMs: this.#backoff(job) };
+      case "fault":
+      case "crashed":
+        return this.#blame(job, result.kind === "crashed", trial, beganInOutage);
     }
-    if (result.kind === "permanent") return { kind: "aside", reason: "permanent" };
-    this.ports.emit({ signal: "failed", id: job.delivery.id, kind: result.kind, error: summarise(job.error) });
-    if (result.kind === "throttled")
-      return { kind: "hold", afterMs: Math.max(result.retryAfterMs ?? 0, this.#backoff(job)) };
+  }
 
-    breaker.failed(job.delivery, job.error, result.kind === "outage");
+  // A failure that is the item's own, unless there turn out to be too many like it.
+  async #blame(job: Job, crashed: boolean, trial: boolean, beganInOutage: boolean): Promise<Fate> {
+    const breaker = this.#breaker;
+    const last = crashed || job.faults + 1 >= this.settings.attempts;
+    const probed = !crashed && !trial && this.code.probe !== undefined;
+    // A person's restart lets items use up their attempts, or ten bad ones in hand could never be cleared.
+    const vouchedFor = probed || (breaker.restartedByPerson && !last);
+    breaker.failed(job.delivery, job.error, vouchedFor ? "own" : "unexplained");
     // At once, since the next suspect may end the process before a report is due.
-    if (result.kind === "crashed") await breaker.sync();
-    if (result.kind === "outage") {
-      // A probe that says "down" is believed.
-      if (!this.code.probe) job.stubbornness.failed(this.ports.clock.now());
-    } else if (!blameless && !breaker.inOutage()) {
-      if (result.kind === "fault" && ++job.faults < this.settings.attempts)
-        return { kind: "retry", afterMs: this.#backoff(job) };
+    if (crashed) await breaker.sync();
+
+    if (!trial && !beganInOutage && !breaker.inOutage()) {
+      job.faults++;
+      if (!last) return { kind: "retry", afterMs: this.#backoff(job) };
       // Ask every instance first: together they may have seen an outage.
-      const blamed = (await breaker.sync()) && !breaker.inOutage();
-      if (blamed && !(this.settings.pooled && ++this.#own.blamedSince >= STREAK))
-        return { kind: "aside", reason: result.kind === "fault" ? "attempts" : "crash" };
-      job.faults = 0;
-    } else {
-      job.faults = 0;
+      const alone = (await breaker.sync()) && !breaker.inOutage();
+      const tierIsDown = alone && this.settings.pooled && !probed && ++this.#own.blamedSince >= STREAK;
+      if (alone && !tierIsDown) return { kind: "aside", reason: crashed ? "crash" : "attempts" };
     }
+    job.faults = 0;
     return { kind: "hold", afterMs: this.#backoff(job) };
   }
 
   async #setAside(job: Job, reason: PoisonReason): Promise<void> {
-    const { id, position, enqueuedAt, bytes, properties, headers } = job.delivery;
-    const record: PoisonRecord = {
-      version: 1,
-      app: this.settings.app,
-      id,
-      position,
-      enqueuedAt: enqueuedAt.toISOString(),
-      body: bytes.toString("base64"),
-      properties,
-      headers,
-      reason,
-      error: describeError(job.error),
-      attempts: job.runs,
-      setAsideAt: new Date(this.ports.clock.now()).toISOString(),
-    };
+    const { id } = job.delivery;
+    const verdict = { app: this.settings.app, reason, error: describeError(job.error), attempts: job.runs };
+    const record = recordOf(job.delivery, verdict, this.ports.clock.now());
     for (;;) {
       try {
         await this.ports.poison.put(record);

@@ -96,6 +96,26 @@ test("a changed handler redeploys only its app, even while its breaker has it st
   expect(uploadedTo()).toEqual(["events-consumer-orders"]);
 });
 
+test("switching to a shared pool, with aging and a window, keeps every subscription and poison store", async () => {
+  for (const tier of [0, 1, 2]) await engine.pulumi("config", "rm", "--path", `tiers[${tier}].maxInstances`);
+  await engine.pulumi("config", "set", "scheduling", "weighted");
+  const settings = [
+    "tiers[0].weight=5",
+    "tiers[1].promoteAfter=15m",
+    "tiers[2].window.from=22:00",
+    "tiers[2].window.to=06:00",
+  ];
+  await engine.pulumi("config", "set-all", "--path", ...settings.flatMap((setting) => ["--plaintext", setting]));
+  const deleted = (await engine.run("up")).filter(({ op }) => op !== "create" && op !== "update");
+  expect(deleted.filter(({ type }) => type === TYPES.site)).toHaveLength(3);
+  expect(
+    deleted.filter(
+      ({ type, name }) => type === TYPES.subscription || (type === TYPES.container && name.endsWith("-poison")),
+    ),
+  ).toEqual([]);
+  expect(uploadedTo()).toEqual(["messages-pool"]);
+});
+
 test("a broken handler fails the preview, with its file named", async () => {
   writeFileSync(join(engine.root, HANDLER), "export const handle = () => 2;");
   expect((await engine.attempt("preview")).error).toContain(`${HANDLER} has no default export`);

@@ -128,6 +128,17 @@ test("a pool is stored under these names, and keeps the tiers' subscriptions and
   );
 });
 
+test("the components work in another program, alone or sharing a name and a foundation", async () => {
+  const plan = await planStack({ ...readStackFile(stackFile({})), program: join(__dirname, "own-program.ts") });
+  const { NAME } = settingsOf(plan, "alone-tier-express");
+  expect(
+    nodesOf(plan, TYPES.roleAssignment).filter(
+      ({ inputs }) => inputs.scope === `/subscriptions/other/resourceGroups/${NAME}`,
+    ),
+  ).toHaveLength(1);
+  expect(nodesOf(plan, TYPES.site).filter(({ inputs }) => inputs.tags.team === "orders")).toHaveLength(4);
+});
+
 test("the dev stack gives high the larger pool", async () => {
   const plan = await planStack(readStackFile(join(ROOT, "Pulumi.dev.yaml")));
   const [high, low] = ["high", "low"].map(

@@ -96,7 +96,7 @@ async function evaluate(file: StackFile): Promise<void> {
   const { values, secretKeys } = programConfig(file);
   pulumi.runtime.setAllConfig(values, secretKeys);
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- it must load after the mocks are set
-  await pulumi.runtime.runInPulumiStack(() => Promise.resolve(require("../../infra")));
+  await pulumi.runtime.runInPulumiStack(() => Promise.resolve(require(file.program ?? "../../infra")));
   await pulumi.runtime.disconnect();
 
   const planned = resources

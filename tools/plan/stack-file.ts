@@ -15,6 +15,8 @@ export interface StackFile {
   readonly stack: string;
   /** Handlers' paths start here. */
   readonly root: string;
+  /** @default Switchyard's own */
+  readonly program?: string;
   /** As it stands under `config:`. */
   readonly config: Readonly<Record<string, unknown>>;
 }

@@ -69,6 +69,10 @@ export class Breaker {
     return this.#stored !== undefined && (this.#stored.row?.state ?? "closed") === "closed";
   }
 
+  get restartedByPerson(): boolean {
+    return this.#stored?.row?.state === "half-open" && !this.#onTimedTrial();
+  }
+
   get changedAt(): number {
     return this.#stored?.row ? Date.parse(this.#stored.row.changedAt) : 0;
   }
@@ -92,10 +96,12 @@ export class Breaker {
     else if (this.#owesReport() || this.#stale()) this.#flushSoon();
   }
 
-  failed(delivery: Delivery, error: unknown, outage: boolean): void {
+  /** Every failure counts in the window. One that is known to be the item's `own` is no sign of an outage. */
+  failed(delivery: Delivery, error: unknown, cause: "outage" | "unexplained" | "own"): void {
     const [now, key] = [this.ports.clock.now(), keyOf(delivery)];
-    const since = Math.max(this.lastSuccessAt, this.changedAt);
-    this.#journal.failed({ key, outage, enqueuedAt: delivery.enqueuedAt.getTime() }, summarise(error), now, since);
+    this.#journal.failed(summarise(error), now);
+    const item = { key, outage: cause === "outage", enqueuedAt: delivery.enqueuedAt.getTime() };
+    if (cause !== "own") this.#journal.suspect(item, now, Math.max(this.lastSuccessAt, this.changedAt));
     if (this.#trial.running === key) this.#trial.failed.add(key);
     this.#unreported = true;
     this.#flushSoon();

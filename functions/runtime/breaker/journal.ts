@@ -31,15 +31,18 @@ export class Journal {
     this.#failing.clear();
   }
 
-  /** `since` is the last success anywhere, or the breaker's last change. */
-  failed(item: Pick<Failing, "key" | "outage" | "enqueuedAt">, text: string, at: number, since: number): void {
+  failed(text: string, at: number): void {
     const slot = at - (at % this.#resolutionMs);
     this.#failures.set(slot, (this.#failures.get(slot) ?? 0) + 1);
     for (const time of this.#failures.keys()) {
       if (this.#failures.size <= MOST_TIMESTAMPS + 1 && at - time <= this.settings.windowMs + LATE_MS) break;
       this.#failures.delete(time);
     }
+    this.#errors = [...this.#errors.filter((error) => error.text !== text), { at, text }].slice(-MOST_ERRORS);
+  }
 
+  /** Notes an item whose failure may mean an outage. `since` is the last success anywhere, or the breaker's last change. */
+  suspect(item: Pick<Failing, "key" | "outage" | "enqueuedAt">, at: number, since: number): void {
     for (const [key, { lastAt }] of this.#failing) if (lastAt <= since) this.#failing.delete(key);
     const earlier = this.#failing.get(item.key);
     if (earlier || this.#failing.size < MOST_FAILING) {
@@ -47,7 +50,6 @@ export class Journal {
       const lastAt = Math.max(at, since + 1);
       this.#failing.set(item.key, { ...item, firstAt: (earlier && after(since, earlier))?.firstAt ?? lastAt, lastAt });
     }
-    this.#errors = [...this.#errors.filter((error) => error.text !== text), { at, text }].slice(-MOST_ERRORS);
   }
 
   report(now: number): Report {

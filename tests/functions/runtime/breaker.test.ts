@@ -80,6 +80,32 @@ test("nine bad items in a row are only bad items", async () => {
   expect([world.poisoned.length, world.row]).toEqual([9, undefined]);
 });
 
+test("a run of bad messages, all failing at once, is cleared a few at a time by a person's restarts", async () => {
+  const world = new World();
+  const counts = [];
+  for (let restart = 0; restart < 3; restart++) {
+    const process = world.process(() => fail());
+    for (let n = 0; n < 16; n++)
+      if (!world.poisoned.some(({ id }) => id === `m${n}`)) await (process.message(n), world.advance(20));
+    await world.advance(60_000);
+    process.kill();
+    counts.push(world.poisoned.length);
+    await world.halfOpen("person");
+  }
+  expect(counts).toEqual([0, 9, 16]);
+});
+
+test("when a probe says that the downstream is well, any number of bad items are only bad items", async () => {
+  const world = new World();
+  const process = world.process(
+    () => fail(),
+    () => true,
+  );
+  for (let n = 0; n < 30; n++) process.message(n);
+  await world.advance(60_000);
+  expect([world.poisoned.length, world.row]).toEqual([30, undefined]);
+});
+
 test("an instance that starts while it is open passes nothing", async () => {
   const world = await openWorld();
   const handler = jest.fn();
