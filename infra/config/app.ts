@@ -25,7 +25,7 @@ const NAME = /^[a-z0-9]+(-[a-z0-9]+)*$/;
 const GUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
 /** Flex Consumption refuses these, or fails a deployment because of them. */
-export const NOT_ON_FLEX =
+const NOT_ON_FLEX =
   /^(FUNCTIONS_(WORKER_RUNTIME(_VERSION)?|EXTENSION_VERSION|WORKER_PROCESS_COUNT)|WEBSITE_(RUN_FROM_PACKAGE|CONTENT\w+|SKIP_CONTENTSHARE_VALIDATION|VNET_ROUTE_ALL|TIME_ZONE)|SCM_DO_BUILD_DURING_DEPLOYMENT|ENABLE_ORYX_BUILD|TZ)$/i;
 const OURS =
   /^(Switchyard|AzureWebJobs|AzureFunctionsJobHost|APPLICATIONINSIGHTS_(CONNECTION|AUTHENTICATION)_STRING$|AZURE_CLIENT_ID$)/i;
@@ -113,6 +113,6 @@ export const APP_DEFAULTS = {
 export type AppConfig = Omit<GivenApp, keyof typeof APP_DEFAULTS> & typeof APP_DEFAULTS;
 
 export function withDefaults<App extends GivenApp>(app: App, defaults: Partial<AppConfig> = {}): App & AppConfig {
-  const given = Object.entries(app).filter(([, value]) => value !== undefined);
+  const given = Object.entries(app as object).filter(([, value]) => value !== undefined);
   return { ...APP_DEFAULTS, ...defaults, ...Object.fromEntries(given) } as App & AppConfig;
 }

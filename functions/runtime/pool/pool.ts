@@ -26,6 +26,8 @@ const YOUNG_MS = 1_000;
 const CATCH_UP_MS = 200;
 // Peeks are billed, and a handler may yield in a tight loop.
 const YIELD_CHECK_MS = 100;
+// So that the pull for a freed slot does not queue behind the settling of its last message and ticket.
+const SETTLE_AFTER_MS = 3;
 
 /** One app for all tiers. A ticket says only that there is work; which message it buys is decided here. */
 export class Pool {
@@ -86,6 +88,7 @@ export class Pool {
     try {
       // The slot is free again as soon as the handler is done, not after the broker has heard of it.
       await this.tiers[tier]?.consumer.consume(locked.delivery, locked.deliveryCount, visit.log, pool).finally(release);
+      await sleep(this.ports.clock, SETTLE_AFTER_MS);
       await locked.complete();
     } catch (error) {
       await locked.abandon().catch(this.#report);

@@ -26,7 +26,7 @@ export const guarantees = fc.asyncProperty(
   (source, natures, faults) => new Simulation(source, natures).run(faults),
 );
 
-export class Simulation {
+class Simulation {
   world = new World({ timeoutMs: 2_000, breaker: { stalledForMs: 8_000, resumeAfterMs: 2_000 } });
   arrivals = [];
   calls = new Map();
