@@ -6,7 +6,7 @@ import { deliveryOf } from "../runtime/item";
 import { MessageConsumer } from "../runtime/message-consumer";
 import type { UserCode } from "../runtime/processor";
 import { StreamConsumer } from "../runtime/stream/stream-consumer";
-import { eventsOf } from "./deliveries";
+import { batchOf } from "./deliveries";
 import { connections, readSettings } from "./environment";
 import { keepWireMetadata, wireMetadata } from "./wire";
 import { BINARY, startWorker } from "./worker";
@@ -32,13 +32,7 @@ export function register(code: UserCode): void {
     // The host checkpoints a batch that failed, too, once its retries run out. So they never do.
     retry: { strategy: "fixedDelay", maxRetryCount: -1, delayInterval: { seconds: 1 } },
     async handler(bodies, context) {
-      const metadata = wireMetadata(context);
-      const { PartitionId: partitionId } = metadata("PartitionContext") as { PartitionId: string };
-      const batch = {
-        partitionId,
-        events: eventsOf(bodies, metadata, partitionId),
-        retryCount: context.retryContext?.retryCount ?? 0,
-      };
+      const batch = { ...batchOf(bodies, wireMetadata(context)), retryCount: context.retryContext?.retryCount ?? 0 };
       await stream.consume(batch, context.log.bind(context));
     },
   });

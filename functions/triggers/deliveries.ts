@@ -1,14 +1,16 @@
 import { type EventPosition, itemKey, type MessagePosition, type PropertyValue } from "../contract/poison";
+import { fieldsOf } from "../runtime/describe";
 import type { Delivery } from "../runtime/item";
 import { headersOf, messageDelivery } from "../runtime/message";
-import { type Metadata, utc } from "./wire";
+import type { Batch } from "../runtime/stream/stream-consumer";
+import { type Metadata, utc } from "./metadata";
 
 type Bag = Record<string, PropertyValue>;
 
 export function messageOf(body: unknown, metadata: Metadata, tier: string): Delivery<MessagePosition> {
   const message = {
     messageId: metadata("MessageId"),
-    sequenceNumber: String(metadata("SequenceNumber")),
+    sequenceNumber: digits(metadata("SequenceNumber"), "SequenceNumber"),
     arrivedAt: utc(metadata("EnqueuedTimeUtc")),
     bytes: bytesOf(body),
     properties: (metadata("ApplicationProperties") ?? {}) as Bag,
@@ -18,18 +20,19 @@ export function messageOf(body: unknown, metadata: Metadata, tier: string): Deli
 }
 
 /** Positions come from `SystemPropertiesArray`: the host's other arrays leave out events that lack a value. */
-export function eventsOf(bodies: unknown, metadata: Metadata, partitionId: string): Delivery<EventPosition>[] {
+export function batchOf(bodies: unknown, metadata: Metadata): Omit<Batch, "retryCount"> {
+  const partitionId = digits(fieldsOf(metadata("PartitionContext")).PartitionId, "PartitionId");
   const system = metadata("SystemPropertiesArray") as Bag[];
   const properties = metadata("PropertiesArray") as Bag[];
   if (!Array.isArray(bodies) || bodies.length !== system.length)
     throw new Error("The batch's bodies do not match its metadata.");
-  return system.map((fields, index) => {
+  const events = system.map((fields, index): Delivery<EventPosition> => {
     const enqueuedAt = utc(fields.EnqueuedTimeUtc);
     const position = {
       kind: "event",
       partitionId,
       partitionKey: typeof fields.PartitionKey === "string" ? fields.PartitionKey : null,
-      sequenceNumber: Number(fields.SequenceNumber),
+      sequenceNumber: Number(digits(fields.SequenceNumber, "SequenceNumber")),
       offset: String(fields.Offset),
     } as const;
     return {
@@ -42,6 +45,13 @@ export function eventsOf(bodies: unknown, metadata: Metadata, partitionId: strin
       redriven: false,
     };
   });
+  return { partitionId, events };
+}
+
+// Progress and poison records are kept by position. A guess could skip one item for another, so we hold instead.
+function digits(value: unknown, name: string): string {
+  if (!/^\d+$/.test(String(value))) throw new Error(`The host did not send a ${name}.`);
+  return String(value);
 }
 
 function bytesOf(body: unknown): Buffer {

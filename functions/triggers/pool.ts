@@ -10,7 +10,8 @@ import { MessageConsumer } from "../runtime/message-consumer";
 import { Pool } from "../runtime/pool/pool";
 import type { UserCode } from "../runtime/processor";
 import { clock, connections, emitter, readSettings } from "./environment";
-import { keepWireMetadata, utc, wireMetadata } from "./wire";
+import { utc } from "./metadata";
+import { keepWireMetadata, wireMetadata } from "./wire";
 import { BINARY, startWorker } from "./worker";
 
 /**

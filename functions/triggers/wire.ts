@@ -1,8 +1,6 @@
 import type { InvocationContext } from "@azure/functions";
 import * as core from "@azure/functions-core";
-import { isInteger, parse } from "lossless-json";
-
-export type Metadata = (name: string) => unknown;
+import { type Metadata, metadataOf } from "./metadata";
 
 const received = new WeakMap<object, core.WireMetadata>();
 
@@ -32,19 +30,5 @@ export function keepWireMetadata(): void {
 export function wireMetadata(context: InvocationContext): Metadata {
   const metadata = received.get(context);
   if (!metadata) throw new Error("The host's trigger metadata was not kept.");
-  return (name) => {
-    const data = metadata[name];
-    return typeof data?.json === "string" ? parse(data.json, null, exactNumber) : (data?.string ?? undefined);
-  };
-}
-
-// An integer past 2^53 keeps its digits, as text.
-function exactNumber(text: string): number | string {
-  return isInteger(text) && !Number.isSafeInteger(Number(text)) ? text : Number(text);
-}
-
-/** The host writes some UTC times with no zone, which JavaScript would read as local. */
-export function utc(time: unknown): Date {
-  const text = String(time);
-  return new Date(/(Z|[+-]\d\d:\d\d)$/.test(text) ? text : `${text}Z`);
+  return metadataOf(metadata);
 }

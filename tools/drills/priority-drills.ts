@@ -9,7 +9,13 @@ import { openRestartLink } from "./rig/restart-link";
 import { POOL, type Rig } from "./rig/rig";
 import type { Properties } from "./rig/traffic";
 
-const HIGH_AND_LOW = [{ name: "high" }, { name: "low" }];
+// On a busy machine the SDK can close a slow link, whose messages then wait out their locks.
+const tierOf = (name: string, more: Omit<TierOptions, "name"> = {}): TierOptions => ({
+  name,
+  lockDuration: "10s",
+  ...more,
+});
+const HIGH_AND_LOW = [tierOf("high"), tierOf("low")];
 const work = (ms: number) => (): Fault => ({ workMs: [ms] });
 
 function untilHandled(rig: Rig, items: readonly Sent[]): Promise<unknown> {
@@ -66,7 +72,7 @@ export const PRIORITY_DRILLS: Record<string, Drill> = {
     fault: "high keeps a strict pool busy without end, over a tier with promoteAfter and one without",
     scheduling: "strict",
     pool: { concurrency: 4 },
-    tiers: [{ name: "high" }, { name: "low", promoteAfter: "1s" }, { name: "bulk" }],
+    tiers: [tierOf("high"), tierOf("low", { promoteAfter: "1s" }), tierOf("bulk")],
     async run({ rig, check }) {
       const high = rig.subscription("high");
       const topUp = (): Promise<unknown> => rig.traffic.messages("high", Math.max(0, 300 - high.size), work(50));
@@ -93,11 +99,7 @@ export const PRIORITY_DRILLS: Record<string, Drill> = {
   weighted: {
     fault: "three tiers weighted 6, 3 and 1 are backlogged, until the first runs dry",
     scheduling: "weighted",
-    tiers: [
-      { name: "gold", weight: 6 },
-      { name: "silver", weight: 3 },
-      { name: "bronze", weight: 1 },
-    ],
+    tiers: [tierOf("gold", { weight: 6 }), tierOf("silver", { weight: 3 }), tierOf("bronze", { weight: 1 })],
     async run({ rig, check }) {
       await whileStopped(rig, async () => {
         for (const [tier, count] of Object.entries({ gold: 600, silver: 900, bronze: 400 }))
@@ -188,7 +190,7 @@ export const PRIORITY_DRILLS: Record<string, Drill> = {
     fault: "a tier of a shared pool is paused, so that its tickets are spent for nothing",
     scheduling: "strict",
     pool: { breaker: { stalledFor: "4s" } },
-    tiers: [{ name: "high" }, { name: "low", paused: true }],
+    tiers: [tierOf("high"), tierOf("low", { paused: true })],
     async run({ rig, check, deployTiers }) {
       const low = await rig.traffic.messages("low", 600);
       await untilHandled(rig, await rig.traffic.messages("high", 20));
