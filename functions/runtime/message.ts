@@ -25,7 +25,11 @@ export function messageDelivery(
   const position = { kind: "message", tier, sequenceNumber: resent ? firstSequenceNumber : sequenceNumber } as const;
   return {
     id: typeof messageId === "string" && messageId ? messageId : itemKey(position, enqueuedAt),
-    ...{ position, enqueuedAt, arrivedAt, bytes, headers },
+    position,
+    enqueuedAt,
+    arrivedAt,
+    bytes,
+    headers,
     properties: Object.fromEntries(Object.entries(properties).filter(([name]) => !isReserved(name))),
     redriven: findProperty(properties, RESERVED.redriven) === true,
   };

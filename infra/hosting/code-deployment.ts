@@ -30,13 +30,11 @@ const provider = {
   },
 };
 
-let deployerHash: string | undefined;
-
 /** An app's code. It is sent again only when the zip or the app is another. */
 export class CodeDeployment extends pulumi.dynamic.Resource {
   constructor(name: string, siteId: pulumi.Input<string>, { hash }: Bundle, opts: pulumi.CustomResourceOptions) {
     const root = projectRoot();
-    deployerHash ??= store(root, compileModule(root, join(__dirname, "deploy", "main")).code, "cjs");
+    const deployerHash = store(root, compileModule(root, join(__dirname, "deploy", "main")).code, "cjs");
     const folder = relative(process.cwd(), join(root, BUNDLES)).replaceAll("\\", "/");
     super(provider, name, { siteId, hash, folder, deployer: deployerHash }, opts, "switchyard", "CodeDeployment");
   }

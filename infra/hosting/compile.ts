@@ -55,6 +55,8 @@ export function compileModule(root: string, file: string): Compiled {
 function compile(root: string, entry: string, handler?: string): Compiled {
   const key = `${root}\n${entry}`;
   const result = compiled.get(key) ?? build(root, entry, handler);
+  // Only for this run of the program: under the Automation API the process outlives it, and its sources change.
+  if (compiled.size === 0) setImmediate(() => compiled.clear());
   compiled.set(key, result);
   return result;
 }

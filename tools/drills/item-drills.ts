@@ -35,7 +35,7 @@ export const ITEM_DRILLS: Record<string, Drill> = {
 
   "stubborn-item": {
     fault: "one event always draws a 504",
-    consumers: ordersWith({ breaker: { stalledFor: "4s" } }),
+    consumers: ordersWith({ breaker: { stalledFor: "6s" } }),
     async run({ rig, check, expectPoisoned, stops }) {
       const before = rig.traffic.sent.length;
       // Partition 0 then has an instance to itself, which can learn of the others' successes only through the table.

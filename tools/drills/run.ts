@@ -84,7 +84,9 @@ export async function runDrill(drill: Drill, { control = false, base, log }: Dri
       await action;
     };
     return await perform(drill, () => counts.stops + counts.crashes, {
-      ...{ rig, control, disrupt },
+      rig,
+      control,
+      disrupt,
       stops: () => counts.stops,
       cutStorage: (cut) => Object.values(links).forEach((link) => link.setCut(cut)),
       deployTiers: async (tiers) =>

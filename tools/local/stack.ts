@@ -146,7 +146,10 @@ export class LocalStack extends EventEmitter<Events> {
 
   async #addApp({ id, name, inputs }: Node<SiteInputs>, script: string, scratch: string): Promise<void> {
     const app = new App({
-      ...{ id, name, script, scratch },
+      id,
+      name,
+      script,
+      scratch,
       maxInstances: inputs.functionAppConfig.scaleAndConcurrency.maximumInstanceCount,
       log: (text) => this.emit("line", `[${name}] ${text}`),
       onCrash: () => this.emit("crash", name),

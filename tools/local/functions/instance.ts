@@ -77,7 +77,11 @@ export class Instance {
       if (!binding || others.length > 0) throw new Error("the local host implements triggers only");
       const { retryOptions } = metadata;
       this.options.listen({
-        ...{ metadata, binding, stopping, host: this.options.host, dead: this.#dead.signal },
+        metadata,
+        binding,
+        stopping,
+        host: this.options.host,
+        dead: this.#dead.signal,
         crash: (error) =>
           stopping.aborted || this.options.log(`The listener of ${metadata.name} failed: ${String(error)}`),
         invoke: (data, triggerMetadata, retryCount = 0) =>

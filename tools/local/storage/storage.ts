@@ -38,7 +38,10 @@ export class Storage {
     const stores = SERVICES.flatMap((service) =>
       nodesOf<{ accountName: string }>(plan, STORE_TYPES[service]).map(
         ({ id, azureName: name, inputs: { accountName: account } }) => ({
-          ...{ id, service, account, name },
+          id,
+          service,
+          account,
+          name,
           url: `https://${account}.${service}.core.windows.net/${name}`,
         }),
       ),
