@@ -1,4 +1,5 @@
 import type { PoisonRecord } from "../contract/poison";
+import type { Signal } from "../contract/signals";
 
 const LONGEST_MESSAGE = 4_000;
 const LONGEST_LINE = 200;
@@ -26,6 +27,10 @@ export function summarise(thrown: unknown): string {
     .replace(/[\s\p{Cc}]+/gu, " ")
     .slice(0, LONGEST_LINE)
     .toWellFormed();
+}
+
+export function unreachable(what: string, error: unknown): Signal {
+  return { signal: "unreachable", what, error: summarise(error) };
 }
 
 export function fieldsOf(value: unknown): Readonly<Record<string, unknown>> {

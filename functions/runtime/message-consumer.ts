@@ -1,4 +1,4 @@
-import { summarise } from "./describe";
+import { unreachable } from "./describe";
 import { type Delivery, keyOf } from "./item";
 import { type Place, type Standing, STRIKES } from "./place";
 import type { Log, Processor, ProcessorPorts } from "./processor";
@@ -84,6 +84,5 @@ class MessagePlace implements Place {
     await this.ports.table.put(PARTITION, this.key, { version: 1, deaths });
   }
 
-  readonly #report = (error: unknown): void =>
-    this.ports.emit({ signal: "unreachable", what: "state table", error: summarise(error) });
+  readonly #report = (error: unknown): void => this.ports.emit(unreachable("state table", error));
 }

@@ -7,7 +7,7 @@ import { type Timing, timingOf } from "../contract/timing";
 import { Breaker, type BreakerPorts } from "./breaker/breaker";
 import { STREAK } from "./breaker/evidence";
 import { classify, type Diagnosis } from "./classify";
-import { describeError, summarise } from "./describe";
+import { describeError, summarise, unreachable } from "./describe";
 import { Gate } from "./gate";
 import { type Delivery, recordOf, viewOf } from "./item";
 import { Held, type Place } from "./place";
@@ -234,7 +234,7 @@ export class Processor {
 
   #holdFor(what: string, error: unknown, job: Job): Fate & { kind: "retry" | "hold" } {
     if (error instanceof Held) throw error;
-    this.ports.emit({ signal: "unreachable", what, error: summarise(error) });
+    this.ports.emit(unreachable(what, error));
     return { kind: "hold", afterMs: this.#backoff(job) };
   }
 

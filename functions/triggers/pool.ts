@@ -29,8 +29,9 @@ export function register(handlers: Readonly<Record<string, UserCode>>): void {
     const code = handlers[tier.tier];
     return code ? [{ tier, code }] : [];
   });
+  const { functionTimeout } = poolTimingOf(settings);
   const tiers = known.map(({ tier, code }) => ({
-    source: new Subscription(bus, settings.topic, tier, poolTimingOf(settings).functionTimeout),
+    source: new Subscription(bus, settings.topic, tier, functionTimeout),
     consumer: new MessageConsumer(
       createProcessor(code, new PoisonStore(connections.container(connectionFor("Poison", tier.tier))), tier),
     ),

@@ -1,11 +1,8 @@
 import * as pulumi from "@pulumi/pulumi";
 import { connectionFor, CONNECTIONS, type WatcherSettings } from "../../functions/contract/settings";
 import type { Foundation } from "../foundation/foundation";
-import { bundleApp } from "../hosting/bundle";
-import { compileApp } from "../hosting/compile";
-import { type Connection, FunctionApp, SMALLEST } from "../hosting/function-app";
-import { BASE_HOST } from "../hosting/host-json";
-import { projectRoot } from "../hosting/project";
+import type { Connection } from "../hosting/function-app";
+import { declareTimerApp } from "../hosting/timer-app";
 import { breakerEventsConnection, type GuardedApp } from "./guarded-app";
 import { ARM } from "./workflows/calls";
 
@@ -24,11 +21,7 @@ const SLOWEST_MS = 60_000;
 const SLOWEST_FOR_QUEUE_MS = 15_000;
 
 /** A timer app that starts the workflow of any app that disagrees with its breaker or its window. */
-export function declareWatcher(
-  key: string,
-  { foundation, apps, queue }: WatcherArgs,
-  parent: pulumi.Resource,
-): FunctionApp {
+export function declareWatcher(key: string, { foundation, apps, queue }: WatcherArgs, parent: pulumi.Resource): void {
   const { mailFrom, webhook } = foundation.config;
   const aging = queue?.settings.tiers.filter(({ promoteAfterMs }) => promoteAfterMs !== undefined) ?? [];
   const paces = [
@@ -57,6 +50,5 @@ export function declareWatcher(
       access: [{ role: "Reader", target: app }],
     };
   }
-  const bundle = bundleApp(projectRoot(), compileApp(projectRoot(), "watcher"), BASE_HOST);
-  return new FunctionApp(key, { foundation, hosting: SMALLEST, bundle, settings, connections }, { parent });
+  declareTimerApp(key, "watcher", { foundation, settings, connections }, parent);
 }

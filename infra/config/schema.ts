@@ -64,12 +64,12 @@ function reader<Config>(
 ): Reader<Config> {
   return (input) => {
     let config: Unchecked<Config> = {};
-    const across = (value: Unchecked<Config> | undefined, reporter: Reporter): void =>
-      check((config = value ?? {}), reporter);
+    const across = (value: Config, reporter: Reporter): void => {
+      config = value ?? {};
+      check(config, reporter);
+    };
     // By default zod would skip these after any other mistake.
-    const { error } = schema
-      .superRefine((value, reporter) => across(value ?? undefined, reporter), { when: () => true })
-      .safeParse(input);
+    const { error } = schema.superRefine(across, { when: () => true }).safeParse(input);
     return { config, mistakes: error?.issues.map(({ path, message }) => `${z.core.toDotPath(path)} ${message}`) ?? [] };
   };
 }

@@ -23,9 +23,6 @@ export type Hosting = Pick<
   "maxInstances" | "memoryMb" | "alwaysReady" | "paused" | "env" | "roles" | "identity"
 >;
 
-/** For Switchyard's own timers. */
-export const SMALLEST: Hosting = { maxInstances: 1, memoryMb: 512, alwaysReady: 0, paused: false, env: {}, roles: [] };
-
 export interface FunctionAppArgs {
   readonly foundation: Foundation;
   readonly hosting: Hosting;

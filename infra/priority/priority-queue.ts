@@ -8,12 +8,8 @@ import type { QueueOptions } from "../config/options";
 import { conditionOf } from "../config/routing";
 import { accept, readQueue } from "../config/schema";
 import { Foundation } from "../foundation/foundation";
-import { bundleApp } from "../hosting/bundle";
-import { compileApp } from "../hosting/compile";
-import { FunctionApp, SMALLEST } from "../hosting/function-app";
 import { queueHandlerMistakes } from "../hosting/handlers";
-import { BASE_HOST } from "../hosting/host-json";
-import { projectRoot } from "../hosting/project";
+import { declareTimerApp } from "../hosting/timer-app";
 import { queueDuties } from "./queue-duties";
 import { declareDedicatedApp, declarePool, type Surroundings, type Tier } from "./tier-apps";
 import { Topic } from "./topic";
@@ -96,7 +92,6 @@ export class PriorityQueue extends pulumi.ComponentResource {
 
 function declareSender(key: string, { foundation, topic, parent }: Surroundings): void {
   const settings: SenderSettings = { topic: TOPIC };
-  const bundle = bundleApp(projectRoot(), compileApp(projectRoot(), "sender"), BASE_HOST);
   const connections = { [CONNECTIONS.serviceBus]: topic.connection(topic.sending()) };
-  new FunctionApp(key, { foundation, hosting: SMALLEST, bundle, settings, connections }, { parent });
+  declareTimerApp(key, "sender", { foundation, settings, connections }, parent);
 }

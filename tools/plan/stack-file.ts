@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { parse } from "yaml";
 import { isMap } from "../../infra/config/fields";
+import { NAMESPACE } from "../../infra/config/own-config";
 
 /** The user's input is wrong. The CLI prints the message alone and exits with 2. */
 export class InputError extends Error {
@@ -44,7 +45,7 @@ export function readStackFile(path: string): StackFile {
     throw new InputError(`${path} has no settings. They go under "config:", in lower case.`);
   // Pulumi gives a key with no namespace to the project.
   const config = Object.entries(content.config).map(
-    ([key, value]) => [key.includes(":") ? key : `switchyard:${key}`, value] as const,
+    ([key, value]) => [key.includes(":") ? key : NAMESPACE + key, value] as const,
   );
   const stack = /^Pulumi\.(.+)\.ya?ml$/i.exec(basename(path))?.[1] ?? "dev";
   return { stack, root: dirname(path), config: Object.fromEntries(config) };

@@ -1,7 +1,7 @@
 import { BREAKER_PARTITION, BREAKER_ROW, breakerEvent, type BreakerRow } from "../../contract/breaker";
 import type { WorkerSettings } from "../../contract/settings";
 import { type Timing, timingOf } from "../../contract/timing";
-import { summarise } from "../describe";
+import { summarise, unreachable } from "../describe";
 import { type Delivery, keyOf } from "../item";
 import type { Clock, Emit, Publish, Row, Table } from "../ports";
 import { pack, unpack } from "../stored";
@@ -123,7 +123,7 @@ export class Breaker {
         await this.#decide();
         return true;
       } catch (error) {
-        this.ports.emit({ signal: "unreachable", what: "breaker table", error: summarise(error) });
+        this.ports.emit(unreachable("breaker table", error));
         return false;
       } finally {
         this.#syncedAt = this.ports.clock.now();
@@ -189,7 +189,7 @@ export class Breaker {
     emit({ signal: "breaker", state: row.state, reason: row.reason });
     // The watcher publishes again if this is lost.
     await publish(breakerEvent(this.settings.app, row, clock.now())).catch((error: unknown) =>
-      emit({ signal: "unreachable", what: "Event Grid", error: summarise(error) }),
+      emit(unreachable("Event Grid", error)),
     );
   }
 

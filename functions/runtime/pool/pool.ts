@@ -1,7 +1,7 @@
 import { isRunnable } from "../../contract/schedule";
 import type { PoolSettings } from "../../contract/settings";
 import { poolTimingOf, type Timing } from "../../contract/timing";
-import { summarise } from "../describe";
+import { unreachable } from "../describe";
 import type { MessageConsumer } from "../message-consumer";
 import { Held } from "../place";
 import { type Clock, type Emit, type Locked, sleep, type TierSource } from "../ports";
@@ -121,8 +121,7 @@ export class Pool {
   }
 
   readonly #report = (error: unknown): undefined => {
-    if (!(error instanceof Held))
-      this.ports.emit({ signal: "unreachable", what: "Service Bus", error: summarise(error) });
+    if (!(error instanceof Held)) this.ports.emit(unreachable("Service Bus", error));
   };
 }
 

@@ -1,5 +1,5 @@
 import type { Timing } from "../../contract/timing";
-import { summarise } from "../describe";
+import { unreachable } from "../describe";
 import { Held, type Place, type Standing, STRIKES } from "../place";
 import { sleep } from "../ports";
 import type { ProcessorPorts } from "../processor";
@@ -220,8 +220,7 @@ export class Progress implements Place {
   }
 
   readonly #report = (error: unknown): void => {
-    if (!(error instanceof Held))
-      this.ports.emit({ signal: "unreachable", what: "state table", error: summarise(error) });
+    if (!(error instanceof Held)) this.ports.emit(unreachable("state table", error));
   };
 }
 

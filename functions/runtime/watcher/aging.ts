@@ -2,7 +2,7 @@ import { readBreaker } from "../breaker/row";
 import type { MessagePosition } from "../../contract/poison";
 import { isRunnable } from "../../contract/schedule";
 import type { WatchedTier } from "../../contract/settings";
-import { summarise } from "../describe";
+import { unreachable } from "../describe";
 import type { Delivery } from "../item";
 import type { Clock, Emit, Locked, Table, TierSource } from "../ports";
 
@@ -45,7 +45,7 @@ export async function promote(lower: AgingTier, upper: AgingTier, { clock, emit,
         return true;
       }
     } catch (error) {
-      emit({ signal: "unreachable", what: "Service Bus", error: summarise(error) });
+      emit(unreachable("Service Bus", error));
     }
     await locked.abandon();
     return false;

@@ -1,0 +1,20 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { bundleApp } from "./bundle";
+import { compileApp } from "./compile";
+import { FunctionApp, type FunctionAppArgs, type Hosting } from "./function-app";
+import { BASE_HOST } from "./host-json";
+import { projectRoot } from "./project";
+
+const SMALLEST: Hosting = { maxInstances: 1, memoryMb: 512, alwaysReady: 0, paused: false, env: {}, roles: [] };
+
+/** One of Switchyard's own timers, which run no handler. */
+export function declareTimerApp(
+  key: string,
+  trigger: "sender" | "watcher",
+  args: Pick<FunctionAppArgs, "foundation" | "settings" | "connections">,
+  parent: pulumi.Resource,
+): void {
+  const root = projectRoot();
+  const bundle = bundleApp(root, compileApp(root, trigger), BASE_HOST);
+  new FunctionApp(key, { ...args, hosting: SMALLEST, bundle }, { parent });
+}
