@@ -2,7 +2,7 @@ const js = require("@eslint/js");
 const { defineConfig } = require("eslint/config");
 const ts = require("typescript-eslint");
 
-const LAYERS = ["contract", "runtime", "azure", "triggers", "handlers", "infra", "tools", "tests"];
+const LAYERS = ["contract", "runtime", "azure", "triggers", "handlers", "infra", "policies", "tools", "tests"];
 
 /** Lets `folder` import only from itself and the layers in `allowed`. */
 function layer(folder, allowed, packages = []) {
@@ -18,10 +18,10 @@ function layer(folder, allowed, packages = []) {
 module.exports = defineConfig(
   { ignores: [".switchyard", "coverage"] },
   js.configs.recommended,
-  { files: ["*.js"], languageOptions: { sourceType: "commonjs", globals: { __dirname: "readonly" } } },
+  { files: ["**/*.js"], languageOptions: { sourceType: "commonjs", globals: { __dirname: "readonly" } } },
   { files: ["tests/**/*.ts"], extends: [ts.configs.recommended] },
   {
-    files: ["{functions,infra,tools}/**/*.ts"],
+    files: ["{functions,infra,policies,tools}/**/*.ts"],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: __dirname } },
     rules: {
@@ -39,5 +39,6 @@ module.exports = defineConfig(
   layer("functions/handlers", []),
   layer("infra", ["contract"]),
   layer("infra/config", ["contract"], ["^@pulumi/"]),
-  layer("tools", ["contract", "runtime", "azure", "triggers", "handlers", "infra"]),
+  layer("policies", ["contract"]),
+  layer("tools", ["contract", "runtime", "azure", "triggers", "handlers", "infra", "policies"]),
 );

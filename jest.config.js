@@ -11,11 +11,13 @@ module.exports = {
       ...shared,
       displayName: "unit",
       testMatch: ["<rootDir>/tests/**/*.test.ts"],
-      testPathIgnorePatterns: ["/tests/engine/", "\\.local\\.test\\.ts$"],
+      testPathIgnorePatterns: ["/tests/(engine|checkov)/", "\\.local\\.test\\.ts$"],
     },
     // These start the local stack.
     { ...shared, displayName: "local", testMatch: ["<rootDir>/tests/**/*.local.test.ts"] },
     // These need the Pulumi CLI.
     { ...shared, displayName: "engine", testMatch: ["<rootDir>/tests/engine/**/*.test.ts"] },
+    // These need Checkov.
+    { ...shared, displayName: "checkov", testMatch: ["<rootDir>/tests/checkov/**/*.test.ts"] },
   ],
 };

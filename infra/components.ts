@@ -5,6 +5,8 @@ export type {
   BreakerOptions,
   ConsumerOptions,
   Duration,
+  NetworkOptions,
+  PrincipalOptions,
   RoleOptions,
   TierOptions,
   WindowOptions,

@@ -1,14 +1,17 @@
 import { EventStream, Foundation, mailSetup, PriorityQueue } from "./components";
 import { stackOptions } from "./stack-options";
 
-const { queue, stream, shared } = stackOptions();
+const { queue, stream, shared, discard } = stackOptions();
 const foundation = new Foundation("switchyard", shared);
 
+// A system that is taken out of the stack file leaves its guard behind, to object.
+if (!queue) foundation.guard("messages", "tier", { discard });
+if (!stream) foundation.guard("events", "consumer", { discard });
 const mailboxGrant = mailSetup(foundation);
 
 export = {
   resourceGroup: foundation.resourceGroup.name,
-  ...(queue && { messages: new PriorityQueue("messages", { foundation, ...queue }).outputs }),
-  ...(stream && { events: new EventStream("events", { foundation, ...stream }).outputs }),
+  ...(queue && { messages: new PriorityQueue("messages", { foundation, discard, ...queue }).outputs }),
+  ...(stream && { events: new EventStream("events", { foundation, discard, ...stream }).outputs }),
   ...(mailboxGrant && { mailboxGrant }),
 };

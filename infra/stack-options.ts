@@ -14,6 +14,7 @@ export interface StackOptions {
   readonly shared: FoundationOptions;
   readonly queue: QueueOptions | undefined;
   readonly stream: StreamOptions | undefined;
+  readonly discard: readonly string[] | undefined;
 }
 
 /** The stack's config, checked as a whole before any resource is registered. */
@@ -40,6 +41,7 @@ export function stackOptions(): StackOptions {
     shared: under(Object.keys(foundationShape)),
     queue: config.tiers?.length ? (under(Object.keys(queueShape)) as QueueOptions) : undefined,
     stream: Object.values(under(["stream"]))[0] as StreamOptions | undefined,
+    discard: config.discard,
   };
 }
 

@@ -6,8 +6,8 @@ import { REQUEST_TIMEOUT_MS } from "./requests";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-/** Calls one address, signed in. */
-export type Endpoint = (init?: { method: "POST"; json: unknown }) => Promise<Response>;
+/** Calls one address, signed in, and resolves to the JSON of its answer, if there is any. */
+export type Endpoint = (init?: { method: "POST" | "PATCH"; json: unknown }) => Promise<unknown>;
 
 export const SCOPES = {
   eventGrid: "https://eventgrid.azure.net/.default",
@@ -53,8 +53,13 @@ export class Connections {
   }
 
   serviceBus(name: string): ServiceBusClient {
-    const { address, credential } = this.#resolve(name, "fullyQualifiedNamespace");
+    const { address, credential } = this.namespace(name);
     return credential ? new ServiceBusClient(address, credential) : new ServiceBusClient(address);
+  }
+
+  /** A host name with its credential, or a connection string. */
+  namespace(name: string): { address: string; credential?: TokenCredential } {
+    return this.#resolve(name, "fullyQualifiedNamespace");
   }
 
   endpoint(name: string, scope: string, apiVersion: string): Endpoint {
@@ -70,8 +75,9 @@ export class Connections {
         headers,
         ...(init && { method: init.method, body: JSON.stringify(init.json) }),
       });
-      if (!response.ok) throw new Error(`${name} answered ${response.status}: ${await response.text()}`);
-      return response;
+      const text = await response.text();
+      if (!response.ok) throw new Error(`${name} answered ${response.status}: ${text}`);
+      return text ? (JSON.parse(text) as unknown) : undefined;
     };
   }
 

@@ -5,6 +5,6 @@ import { type Connections, SCOPES } from "./connections";
 export function publisher(connections: Connections): Publish {
   const topic = connections.endpoint(CONNECTIONS.eventGrid, SCOPES.eventGrid, "2018-01-01");
   return async (event) => {
-    await (await topic({ method: "POST", json: [event] })).arrayBuffer();
+    await topic({ method: "POST", json: [event] });
   };
 }

@@ -36,9 +36,13 @@ export class PoisonStore implements PoisonSink {
     };
   }
 
-  /** Oldest item first. */
+  /** Oldest item first. Strays are in a folder, and so not among them. */
   async *names(): AsyncGenerator<string> {
-    for await (const blob of this.container.listBlobsFlat()) yield blob.name;
+    for await (const entry of this.container.listBlobsByHierarchy("/")) if (entry.kind === "blob") yield entry.name;
+  }
+
+  async hasRecords(): Promise<boolean> {
+    return !(await this.names().next()).done;
   }
 
   /** Leaves a record that was written again since it was read: its item has failed once more. */

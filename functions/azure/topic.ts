@@ -7,7 +7,7 @@ import type {
 import Long from "long";
 import type { MessagePosition, PropertyValue } from "../contract/poison";
 import type { Delivery } from "../runtime/item";
-import { headersOf, messageDelivery, resentProperties } from "../runtime/message";
+import { headersOf, messageDelivery, resentProperties, type TierIdentity } from "../runtime/message";
 import type { Locked, TierSource } from "../runtime/ports";
 
 /** Sends a message to one tier again, with its id and its first time. */
@@ -22,17 +22,18 @@ export function resend(topic: ServiceBusSender, delivery: Delivery<MessagePositi
 
 export class Subscription implements TierSource {
   readonly #receiver: ServiceBusReceiver;
-  readonly #tier: string;
+  readonly #tier: TierIdentity;
 
   /** Locks are renewed for up to `renewForMs`. Nothing connects until the first call. */
   constructor(
     client: ServiceBusClient,
     topic: string,
-    { tier, subscription }: { tier: string; subscription: string },
+    { subscription, deadLetters, ...tier }: TierIdentity & { subscription: string; deadLetters?: boolean },
     renewForMs: number,
   ) {
     this.#tier = tier;
     this.#receiver = client.createReceiver(topic, subscription, {
+      subQueueType: deadLetters ? "deadLetter" : undefined,
       skipParsingBodyAsJson: true,
       skipConvertingDate: true,
       maxAutoLockRenewalDurationInMs: renewForMs,
@@ -59,6 +60,8 @@ export class Subscription implements TierSource {
         bytes: bytesOf(message.body),
         properties,
         headers,
+        sessionId: message.sessionId,
+        replyToSessionId: message.replyToSessionId,
       };
       return {
         delivery: messageDelivery(found, this.#tier),

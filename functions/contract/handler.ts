@@ -39,6 +39,8 @@ export interface HandlerContext {
   readonly log: (...values: unknown[]) => void;
   /** Counts from 1 to `attempts`. Outages, throttling and restarts spend none. */
   readonly attempt: number;
+  /** This consumer runs beside another, to be compared with it: skip the writes. */
+  readonly shadow: boolean;
   /**
    * In a shared pool, suspends this task while more urgent messages wait. Its lock is kept, and the pause does not
    * count against `timeout`. Anywhere else it returns at once.

@@ -24,7 +24,8 @@ export type Position = MessagePosition | EventPosition;
 export const HEADERS = ["contentType", "correlationId", "subject", "to", "replyTo"] as const;
 export type Headers = Readonly<Partial<Record<(typeof HEADERS)[number], string>>>;
 
-export type PoisonReason = "permanent" | "attempts" | "stubborn" | "crash";
+/** A stray is a copy of another tier's message, which a new subscription took before it had its rule. */
+export type PoisonReason = "permanent" | "attempts" | "stubborn" | "crash" | "stray";
 
 export interface PoisonRecord {
   readonly version: 1;
@@ -48,6 +49,6 @@ export function itemKey(position: Position, enqueuedAt: Date): string {
   return `${enqueuedAt.getTime()}-${partition}${position.sequenceNumber}`;
 }
 
-export function recordName({ position, enqueuedAt }: Pick<PoisonRecord, "position" | "enqueuedAt">): string {
-  return `${itemKey(position, new Date(enqueuedAt))}.json`;
+export function recordName({ position, enqueuedAt, reason }: PoisonRecord): string {
+  return `${reason === "stray" ? "strays/" : ""}${itemKey(position, new Date(enqueuedAt))}.json`;
 }

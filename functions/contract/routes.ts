@@ -6,6 +6,8 @@ import { EXTRA_TICKET, PRIORITY, priorityOf, RESERVED, subscriptionOf, UNROUTED 
 export interface TierCondition {
   readonly name: string;
   readonly condition: Filter;
+  /** It takes nothing new, only what is redriven or promoted to it. */
+  readonly draining?: boolean | undefined;
 }
 
 export interface Route {
@@ -27,17 +29,26 @@ export function matchCondition(match: Readonly<Record<string, readonly Scalar[]>
 /** One route per tier, then `unrouted`. Each subscription decides alone, so each filter spells out "first match wins". */
 export function routesOf(tiers: readonly TierCondition[], pooled = false): Route[] {
   const named = userProperty(RESERVED.tier);
-  const conditions = tiers.map((tier) => tier.condition);
+  const fresh = isNull(userProperty(RESERVED.sequenceNumber));
+  const open = (some: readonly TierCondition[]): Filter[] =>
+    some.filter(({ draining }) => !draining).map(({ condition }) => condition);
   const names = [...tiers.map((tier) => tier.name), ...(pooled ? [EXTRA_TICKET] : [])];
+  const closing = tiers.filter(({ draining }) => draining).map(({ name }) => name);
+  const turnedAway = closing.length > 0 ? [and(oneOf(named, closing), fresh)] : [];
   return [
-    ...tiers.map(({ name, condition }, index) => {
-      const rivals = conditions.slice(0, index).filter((earlier) => !plainlyDisjoint(earlier, condition));
+    ...tiers.map(({ name, condition, draining }, index) => {
+      const rivals = open(tiers.slice(0, index)).filter((earlier) => !plainlyDisjoint(earlier, condition));
       return {
         subscription: subscriptionOf(name),
-        filter: or(oneOf(named, [name]), and(isNull(named), condition, noneOf(rivals))),
+        filter: draining
+          ? and(oneOf(named, [name]), not(fresh))
+          : or(oneOf(named, [name]), and(isNull(named), condition, noneOf(rivals))),
       };
     }),
-    { subscription: UNROUTED, filter: or(not(oneOf(named, names)), and(isNull(named), noneOf(conditions))) },
+    {
+      subscription: UNROUTED,
+      filter: or(not(oneOf(named, names)), ...turnedAway, and(isNull(named), noneOf(open(tiers)))),
+    },
   ];
 }
 

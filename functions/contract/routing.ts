@@ -18,6 +18,8 @@ export const RESERVED = {
   enqueuedAt: "SwitchyardEnqueuedAt",
   sequenceNumber: "SwitchyardSequenceNumber",
   redriven: "SwitchyardRedriven",
+  /** A stray stays one when it is promoted. */
+  stray: "SwitchyardStray",
   /** How many pulls an extra ticket is worth. */
   pulls: "SwitchyardPulls",
 } as const;
@@ -28,6 +30,11 @@ export function isReserved(property: string): boolean {
 
 export function subscriptionOf(tier: string): string {
   return `${tier}Priority`;
+}
+
+/** The index of the tier that aging moves a message to, or -1. */
+export function tierAbove(tiers: readonly ({ readonly draining?: boolean } | undefined)[], index: number): number {
+  return tiers.findLastIndex((tier, each) => each < index && !tier?.draining);
 }
 
 /** The spelling of `Priority` that the docs give for a tier: `High` for `high`. */

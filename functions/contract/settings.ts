@@ -1,5 +1,6 @@
 /** What `infra` tells an app through its app settings. */
 
+import type { Filter } from "./filter/syntax";
 import type { Schedule, Window } from "./schedule";
 
 /** Holds one of the types below, as JSON. */
@@ -20,8 +21,23 @@ export const CONNECTIONS = {
 } as const;
 
 /** For an app that has several of a kind: the watcher for each app that it watches, and a pool for each tier. */
-export function connectionFor(kind: "State" | "Site" | "Poison", name: string): string {
+export function connectionFor(kind: "State" | "Site" | "Poison" | "Mark", name: string): string {
+  return settingFor(kind, name);
+}
+
+/** Holds a tier's `Birth`, as JSON. One each, since twenty filters would not fit in an environment variable. */
+export function birthSetting(tier: string): string {
+  return settingFor("Birth", tier);
+}
+
+function settingFor(kind: string, name: string): string {
   return `Switchyard${kind}_${name.replace(/[^a-z0-9]+/gi, "_")}`;
+}
+
+/** A new subscription takes everything until its first rule is in force, which it surely is by `until`. */
+export interface Birth {
+  readonly until: string;
+  readonly filter: Filter;
 }
 
 /** The function that does an app's work. `alwaysReady` and the check after a deployment name it. */
@@ -44,6 +60,7 @@ export interface WorkerSettings extends Schedule {
   readonly breaker: BreakerSettings;
   /** How long the source keeps an unread item; absent if for ever. */
   readonly retentionMs?: number;
+  readonly shadow?: boolean;
 }
 
 export interface TierSettings extends WorkerSettings {
@@ -71,6 +88,10 @@ export interface ConsumerSettings extends WorkerSettings {
   readonly hub: string;
   readonly group: string;
   readonly redriveQueue: string;
+  /** The group whose checkpoints it begins with. */
+  readonly inheritsFrom?: string;
+  /** It takes no event that arrived after this. */
+  readonly drainsAt?: string;
 }
 
 export interface SenderSettings {
@@ -87,14 +108,32 @@ export interface WatchedTier extends Schedule {
   /** How many promoted messages may wait in it. */
   readonly promotedAtOnce: number;
   readonly promoteAfterMs?: number;
+  readonly draining?: boolean;
+}
+
+export interface WatchedQueue {
+  readonly topic: string;
+  readonly pooled: boolean;
+  readonly tiers: readonly WatchedTier[];
+}
+
+export interface WatchedConsumer extends Pick<ConsumerSettings, "app" | "group" | "drainsAt"> {
+  readonly consumer: string;
+  /** Where it begins in a partition with no checkpoint; absent for the oldest event. */
+  readonly startsAt?: string;
+}
+
+export interface WatchedStream extends Pick<ConsumerSettings, "fullyQualifiedNamespace" | "hub"> {
+  readonly retentionMs: number;
+  readonly consumers: readonly WatchedConsumer[];
 }
 
 export interface WatcherSettings {
   readonly everySeconds: number;
   readonly apps: readonly { readonly app: string; readonly window?: Window }[];
   readonly channels: readonly Channel[];
-  /** Only if there is aging to do, or a pool. */
-  readonly queue?: { readonly topic: string; readonly pooled: boolean; readonly tiers: readonly WatchedTier[] };
+  readonly queue?: WatchedQueue;
+  readonly stream?: WatchedStream;
 }
 
 /** The Functions host chooses this name. */

@@ -1,5 +1,8 @@
 import type { PoolSettings, WorkerSettings } from "./settings";
 
+/** Longer than a rule or a setting takes to reach every server, and than a clock is likely to be wrong by. */
+export const SETTLING_MS = 2 * 60_000;
+
 /** Every internal duration, in milliseconds. All follow from the stack file, so a quick stack is quick throughout. */
 export interface Timing {
   /** A busy instance reads the breaker this often. */

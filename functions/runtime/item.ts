@@ -14,6 +14,8 @@ export interface Delivery<At extends Position = Position> {
   readonly properties: Readonly<Record<string, PropertyValue>>;
   readonly headers: Headers;
   readonly redriven: boolean;
+  /** It belongs to another tier, which has its own copy. */
+  readonly stray?: boolean;
 }
 
 export function keyOf({ position, enqueuedAt }: Delivery): string {

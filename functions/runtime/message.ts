@@ -1,6 +1,7 @@
-import { findProperty } from "../contract/filter/evaluate";
+import { evaluateFilter, findProperty } from "../contract/filter/evaluate";
 import { HEADERS, type Headers, itemKey, type MessagePosition, type PropertyValue } from "../contract/poison";
 import { isReserved, RESERVED } from "../contract/routing";
+import type { Birth } from "../contract/settings";
 import type { Delivery } from "./item";
 
 /** A topic's message as the broker has it, whether it came by the trigger or by the SDK. */
@@ -11,12 +12,18 @@ export interface BrokerMessage {
   readonly bytes: Buffer;
   readonly properties: Readonly<Record<string, PropertyValue>>;
   readonly headers: Headers;
+  /** Only filters read these. */
+  readonly sessionId?: unknown;
+  readonly replyToSessionId?: unknown;
 }
 
-export function messageDelivery(
-  { messageId, sequenceNumber, arrivedAt, bytes, properties, headers }: BrokerMessage,
-  tier: string,
-): Delivery<MessagePosition> {
+export interface TierIdentity {
+  readonly tier: string;
+  readonly birth?: Birth;
+}
+
+export function messageDelivery(message: BrokerMessage, { tier, birth }: TierIdentity): Delivery<MessagePosition> {
+  const { messageId, sequenceNumber, arrivedAt, bytes, properties, headers } = message;
   // Any producer can set these, so they are believed only if they could be ours.
   const firstSequenceNumber = String(findProperty(properties, RESERVED.sequenceNumber));
   const firstEnqueuedAt = new Date(String(findProperty(properties, RESERVED.enqueuedAt)));
@@ -32,12 +39,21 @@ export function messageDelivery(
     headers,
     properties: Object.fromEntries(Object.entries(properties).filter(([name]) => !isReserved(name))),
     redriven: findProperty(properties, RESERVED.redriven) === true,
+    stray: findProperty(properties, RESERVED.stray) === true || (birth !== undefined && slippedIn(message, birth)),
   };
+}
+
+// By the first rule, not today's: a backlog from before a change of filter is still this tier's work.
+function slippedIn(message: BrokerMessage, { until, filter }: Birth): boolean {
+  if (message.arrivedAt.getTime() > Date.parse(until)) return false;
+  const { messageId, sessionId, replyToSessionId, headers, properties } = message;
+  const sys = { ...headers, label: headers.subject, messageId, sessionId, replyToSessionId };
+  return evaluateFilter(filter, { user: properties, sys }) !== "true";
 }
 
 /** The properties that send a message to one tier again, as the same item. */
 export function resentProperties(
-  { properties, position, enqueuedAt, redriven }: Delivery<MessagePosition>,
+  { properties, position, enqueuedAt, redriven, stray }: Delivery<MessagePosition>,
   tier: string,
 ): Record<string, PropertyValue> {
   return {
@@ -46,6 +62,7 @@ export function resentProperties(
     [RESERVED.enqueuedAt]: enqueuedAt.toISOString(),
     [RESERVED.sequenceNumber]: position.sequenceNumber,
     ...(redriven && { [RESERVED.redriven]: true }),
+    ...(stray && { [RESERVED.stray]: true }),
   };
 }
 

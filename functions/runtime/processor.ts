@@ -82,6 +82,11 @@ export class Processor {
   async settle(delivery: Delivery, place: Place, log: Log): Promise<"done" | "aside"> {
     const stubbornness = new Stubbornness(this.settings.breaker.stalledForMs);
     const job: Job = { delivery, place, log, stubbornness, runs: 0, faults: 0 };
+    if (delivery.stray) {
+      job.error = { name: "Stray", message: "it arrived before this tier's first rule, and fails it" };
+      await this.#setAside(job, "stray");
+      return "aside";
+    }
     for (;;) {
       if (this.ports.clock.now() >= place.deadline) throw outOfTime();
       const fate = await this.#step(job).catch((error: unknown) => this.#holdFor("state table", error, job));
@@ -143,6 +148,7 @@ export class Processor {
           signal,
           log,
           attempt: job.faults + 1,
+          shadow: this.settings.shadow ?? false,
           yield: () => offTheClock(() => turn.makeWay()),
         }),
       );
@@ -225,7 +231,8 @@ export class Processor {
     for (;;) {
       try {
         await this.ports.poison.put(record);
-        return this.ports.emit({ signal: "set-aside", id, reason, error: summarise(job.error) });
+        if (reason !== "stray") this.ports.emit({ signal: "set-aside", id, reason, error: summarise(job.error) });
+        return;
       } catch (error) {
         await this.#wait(job, this.#holdFor("poison store", error, job));
       }

@@ -1,10 +1,11 @@
 import { app } from "@azure/functions";
-import { readCheckpoint } from "../azure/checkpoints";
+import { CheckpointStore } from "../azure/checkpoints";
 import { PoisonStore } from "../azure/poison-store";
 import { CONNECTIONS, type ConsumerSettings, MAIN_FUNCTION, REDRIVE_FUNCTION } from "../contract/settings";
 import { deliveryOf } from "../runtime/item";
 import { MessageConsumer } from "../runtime/message-consumer";
 import type { UserCode } from "../runtime/processor";
+import { inheritCheckpoints } from "../runtime/stream/inherit";
 import { StreamConsumer } from "../runtime/stream/stream-consumer";
 import { batchOf } from "./deliveries";
 import { connections, readSettings } from "./environment";
@@ -14,14 +15,21 @@ import { BINARY, startWorker } from "./worker";
 /** A stream consumer's app: the hub, and the queue that brings back its own poison records. */
 export function register(code: UserCode): void {
   const settings = readSettings() as ConsumerSettings;
-  const { fullyQualifiedNamespace, hub, group } = settings;
+  const { hub, group, inheritsFrom, drainsAt } = settings;
   const poison = new PoisonStore(connections.container(CONNECTIONS.poison));
-  const checkpoints = connections.container(CONNECTIONS.checkpoints);
+  const checkpoints = new CheckpointStore(connections.container(CONNECTIONS.checkpoints), settings);
   const processor = startWorker(settings)(code, poison);
-  const stream = new StreamConsumer(processor, group, (partitionId) =>
-    readCheckpoint(checkpoints, { fullyQualifiedNamespace, hub, group, partitionId }),
+  const stream = new StreamConsumer(
+    processor,
+    group,
+    (partitionId) => checkpoints.read(group, partitionId),
+    drainsAt ? Date.parse(drainsAt) : Infinity,
   );
   const redriven = new MessageConsumer(processor);
+
+  // The host waits for this before it reads a checkpoint, and does not start if it throws.
+  if (inheritsFrom)
+    app.hook.appStart(() => inheritCheckpoints({ group, from: inheritsFrom }, processor.ports.table, checkpoints));
 
   app.eventHub(MAIN_FUNCTION, {
     connection: CONNECTIONS.eventHubs,

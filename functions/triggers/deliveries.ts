@@ -1,13 +1,13 @@
 import { type EventPosition, itemKey, type MessagePosition, type PropertyValue } from "../contract/poison";
 import { fieldsOf } from "../runtime/describe";
 import type { Delivery } from "../runtime/item";
-import { headersOf, messageDelivery } from "../runtime/message";
+import { headersOf, messageDelivery, type TierIdentity } from "../runtime/message";
 import type { Batch } from "../runtime/stream/stream-consumer";
 import { type Metadata, utc } from "./metadata";
 
 type Bag = Record<string, PropertyValue>;
 
-export function messageOf(body: unknown, metadata: Metadata, tier: string): Delivery<MessagePosition> {
+export function messageOf(body: unknown, metadata: Metadata, tier: TierIdentity): Delivery<MessagePosition> {
   const message = {
     messageId: metadata("MessageId"),
     sequenceNumber: digits(metadata("SequenceNumber"), "SequenceNumber"),
@@ -15,6 +15,8 @@ export function messageOf(body: unknown, metadata: Metadata, tier: string): Deli
     bytes: bytesOf(body),
     properties: (metadata("ApplicationProperties") ?? {}) as Bag,
     headers: headersOf((header) => metadata(header.charAt(0).toUpperCase() + header.slice(1))),
+    sessionId: metadata("SessionId"),
+    replyToSessionId: metadata("ReplyToSessionId"),
   };
   return messageDelivery(message, tier);
 }

@@ -1,5 +1,5 @@
 import { Connections, required } from "../azure/connections";
-import { SETTINGS } from "../contract/settings";
+import { type Birth, birthSetting, SETTINGS } from "../contract/settings";
 import { signalLine } from "../contract/signals";
 import type { Clock, Emit } from "../runtime/ports";
 
@@ -9,6 +9,10 @@ export const connections = new Connections(process.env);
 
 export function readSettings(): unknown {
   return JSON.parse(required(process.env, SETTINGS));
+}
+
+export function withBirth<Tier extends { readonly tier: string }>(tier: Tier): Tier & { birth: Birth } {
+  return { ...tier, birth: JSON.parse(required(process.env, birthSetting(tier.tier))) as Birth };
 }
 
 export const clock: Clock = {

@@ -9,7 +9,7 @@ import { poolTimingOf } from "../contract/timing";
 import { MessageConsumer } from "../runtime/message-consumer";
 import { Pool } from "../runtime/pool/pool";
 import type { UserCode } from "../runtime/processor";
-import { clock, connections, emitter, readSettings } from "./environment";
+import { clock, connections, emitter, readSettings, withBirth } from "./environment";
 import { utc } from "./metadata";
 import { keepWireMetadata, wireMetadata } from "./wire";
 import { BINARY, startWorker } from "./worker";
@@ -31,7 +31,7 @@ export function register(handlers: Readonly<Record<string, UserCode>>): void {
   });
   const { functionTimeout } = poolTimingOf(settings);
   const tiers = known.map(({ tier, code }) => ({
-    source: new Subscription(bus, settings.topic, tier, functionTimeout),
+    source: new Subscription(bus, settings.topic, withBirth(tier), functionTimeout),
     consumer: new MessageConsumer(
       createProcessor(code, new PoisonStore(connections.container(connectionFor("Poison", tier.tier))), tier),
     ),

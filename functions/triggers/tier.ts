@@ -4,13 +4,13 @@ import { CONNECTIONS, MAIN_FUNCTION, type TierSettings } from "../contract/setti
 import { MessageConsumer } from "../runtime/message-consumer";
 import type { UserCode } from "../runtime/processor";
 import { messageOf } from "./deliveries";
-import { connections, readSettings } from "./environment";
+import { connections, readSettings, withBirth } from "./environment";
 import { keepWireMetadata, wireMetadata } from "./wire";
 import { BINARY, startWorker } from "./worker";
 
 /** A tier's app. The host completes a message when this returns, and abandons it when this throws. */
 export function register(code: UserCode): void {
-  const settings = readSettings() as TierSettings;
+  const settings = withBirth(readSettings() as TierSettings);
   const poison = new PoisonStore(connections.container(CONNECTIONS.poison));
   const consumer = new MessageConsumer(startWorker(settings)(code, poison));
 
@@ -22,7 +22,7 @@ export function register(code: UserCode): void {
     async handler(body, context) {
       const metadata = wireMetadata(context);
       await consumer.consume(
-        messageOf(body, metadata, settings.tier),
+        messageOf(body, metadata, settings),
         Number(metadata("DeliveryCount")),
         context.log.bind(context),
       );

@@ -1,9 +1,9 @@
-import type * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "@pulumi/pulumi";
 import { CONNECTIONS, type WorkerSettings } from "../../functions/contract/settings";
 import type { AppConfig } from "../config/app";
 import type { Foundation } from "../foundation/foundation";
 import { childName, tableName } from "../foundation/names";
-import type { Store } from "../foundation/storage";
+import type { Store, StoreOptions } from "../foundation/storage";
 import { type Connection, FunctionApp, type FunctionAppArgs } from "../hosting/function-app";
 import { CircuitBreaker } from "./circuit-breaker";
 
@@ -30,8 +30,17 @@ export function workerSettings(
 }
 
 /** It belongs to a tier or consumer, not to an app, so that it outlives a change of scheduling. */
-export function declarePoisonStore(key: string, foundation: Foundation, parent: pulumi.Resource): Store {
-  return foundation.dataStorage.container(`${key}-poison`, childName("poison", key), parent);
+export function declarePoisonStore(key: string, foundation: Foundation, opts: StoreOptions): Store {
+  // The watcher keeps its `DrainMark` in the metadata.
+  const options = { ...opts, ignoreChanges: ["metadata"] };
+  const poison = foundation.dataStorage.container(`${key}-poison`, childName("poison", key), options);
+  foundation.allow("operators", { role: "Storage Blob Data Contributor", target: poison });
+  return poison;
+}
+
+/** Known before the store is declared. */
+export function poisonId(key: string, { dataStorage }: Foundation): pulumi.Output<string> {
+  return pulumi.interpolate`${dataStorage.id}/blobServices/default/containers/${childName("poison", key)}`;
 }
 
 export function poisonConnection(poison: Store): Connection {
@@ -48,10 +57,10 @@ export function breakerEventsConnection({ breakerEvents }: Foundation): Connecti
 export function declareGuardedApp(
   key: string,
   args: FunctionAppArgs & { settings: WorkerSettings },
-  parent: pulumi.Resource,
+  tableOptions: StoreOptions,
 ): GuardedApp {
-  const { foundation } = args;
-  const table = foundation.dataStorage.table(`${key}-state`, tableName("state", key), parent);
+  const [{ foundation }, { parent }] = [args, tableOptions];
+  const table = foundation.stateStorage.table(`${key}-state`, tableName("state", key), tableOptions);
   const connections: Record<string, Connection> = {
     ...args.connections,
     [CONNECTIONS.state]: {
@@ -62,6 +71,12 @@ export function declareGuardedApp(
   };
   const app = new FunctionApp(key, { ...args, connections }, { parent });
   new CircuitBreaker(key, { foundation, app, table, windowed: args.settings.window !== undefined }, { parent });
+  foundation.allow(
+    "operators",
+    { role: "Storage Table Data Contributor", target: table },
+    { role: "Reader", target: app },
+    { role: foundation.switchRole, target: app },
+  );
   return { app, table, settings: args.settings };
 }
 

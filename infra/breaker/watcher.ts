@@ -1,46 +1,70 @@
 import * as pulumi from "@pulumi/pulumi";
 import { connectionFor, CONNECTIONS, type WatcherSettings } from "../../functions/contract/settings";
 import type { Foundation } from "../foundation/foundation";
-import type { Connection } from "../hosting/function-app";
+import type { Store } from "../foundation/storage";
+import type { Connection, Deferred, FunctionApp, FunctionAppArgs } from "../hosting/function-app";
 import { declareTimerApp } from "../hosting/timer-app";
-import { breakerEventsConnection, type GuardedApp } from "./guarded-app";
+import { breakerEventsConnection, type GuardedApp, poisonConnection } from "./guarded-app";
 import { ARM } from "./workflows/calls";
+
+/** What a system asks of its watcher, besides keeping its apps in step. */
+export interface Duties {
+  readonly settings: Deferred<Pick<WatcherSettings, "queue" | "stream">>;
+  readonly extraSettings?: FunctionAppArgs["extraSettings"];
+  readonly connections: Readonly<Record<string, Connection>>;
+  /** The longest that each duty can wait, in milliseconds. */
+  readonly paces?: readonly number[];
+  /** The apps in whose tables it keeps rows. */
+  readonly writesTo?: readonly GuardedApp[];
+}
 
 export interface WatcherArgs {
   readonly foundation: Foundation;
   readonly apps: readonly GuardedApp[];
-  /** Aging, and a pool's missing tickets. */
-  readonly queue?: {
-    readonly settings: NonNullable<WatcherSettings["queue"]>;
-    readonly connections: Readonly<Record<string, Connection>>;
-  };
+  readonly duties: Duties;
 }
 
 const SLOWEST_MS = 60_000;
-// Messages wait on its rounds then, not only repairs.
-const SLOWEST_FOR_QUEUE_MS = 15_000;
+
+/** Lets the watcher see, and say, whether those that are draining have poison records. */
+export function drainConnections(
+  holders: readonly {
+    readonly config: { readonly name: string; readonly draining: boolean };
+    readonly poison: Store;
+  }[],
+): Record<string, Connection> {
+  return Object.fromEntries(
+    holders
+      .filter(({ config }) => config.draining)
+      .flatMap(({ config: { name }, poison }) => [
+        [connectionFor("Poison", name), poisonConnection(poison)],
+        [connectionFor("Mark", name), { address: { endpoint: pulumi.interpolate`${ARM}${poison.id}` }, access: [] }],
+      ]),
+  );
+}
 
 /** A timer app that starts the workflow of any app that disagrees with its breaker or its window. */
-export function declareWatcher(key: string, { foundation, apps, queue }: WatcherArgs, parent: pulumi.Resource): void {
+export function declareWatcher(
+  key: string,
+  { foundation, apps, duties }: WatcherArgs,
+  parent: pulumi.Resource,
+): FunctionApp {
   const { mailFrom, webhook } = foundation.config;
-  const aging = queue?.settings.tiers.filter(({ promoteAfterMs }) => promoteAfterMs !== undefined) ?? [];
-  const paces = [
-    ...apps.map(({ settings }) => settings.breaker.stalledForMs / 2),
-    ...aging.map(({ promoteAfterMs = 0 }) => promoteAfterMs / 2),
-  ];
-  const settings: WatcherSettings = {
-    everySeconds: Math.ceil(Math.min(queue ? SLOWEST_FOR_QUEUE_MS : SLOWEST_MS, ...paces) / 1000),
+  const paces = [SLOWEST_MS, ...apps.map(({ settings }) => settings.breaker.stalledForMs / 2), ...(duties.paces ?? [])];
+  const settings: Deferred<WatcherSettings> = {
+    everySeconds: Math.ceil(Math.min(...paces) / 1000),
     apps: apps.map(({ settings: { app, window } }) => ({ app, window })),
     channels: [...(mailFrom ? (["mail"] as const) : []), ...(webhook ? (["webhook"] as const) : [])],
-    queue: queue?.settings,
+    ...duties.settings,
   };
 
   const connections: Record<string, Connection> = {
     [CONNECTIONS.eventGrid]: breakerEventsConnection(foundation),
-    ...queue?.connections,
+    ...duties.connections,
   };
-  for (const { app, table, settings } of apps) {
-    const writes = settings.window !== undefined || aging.some((tier) => tier.app === app.key);
+  for (const guarded of apps) {
+    const { app, table, settings } = guarded;
+    const writes = settings.window !== undefined || duties.writesTo?.includes(guarded);
     connections[connectionFor("State", app.key)] = {
       address: { endpoint: table.url },
       access: [{ role: writes ? "Storage Table Data Contributor" : "Storage Table Data Reader", target: table }],
@@ -50,5 +74,10 @@ export function declareWatcher(key: string, { foundation, apps, queue }: Watcher
       access: [{ role: "Reader", target: app }],
     };
   }
-  declareTimerApp(key, "watcher", { foundation, settings, connections }, parent);
+  return declareTimerApp(
+    key,
+    "watcher",
+    { foundation, settings, extraSettings: duties.extraSettings, connections },
+    parent,
+  );
 }

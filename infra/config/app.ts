@@ -1,5 +1,6 @@
 /** The keys that every app has: a tier or a consumer. */
 import type { z } from "zod";
+import { ROLES } from "../../functions/contract/roles";
 import {
   Advice,
   choice,
@@ -18,11 +19,10 @@ import {
   textOf,
 } from "./fields";
 import type { Text } from "./options";
-import { ROLES } from "./roles";
 
 const LONGEST_NAME = 30;
 const NAME = /^[a-z0-9]+(-[a-z0-9]+)*$/;
-const GUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+export const GUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
 /** Flex Consumption refuses these, or fails a deployment because of them. */
 const NOT_ON_FLEX =
@@ -96,6 +96,9 @@ export const appShape = {
     "Use the resource id of a user-assigned identity.",
   ).optional(),
 };
+
+/** Tiers and consumers that may be deleted with all that they hold. */
+export const discardShape = { discard: list(name, 200).prefault([]) };
 
 /** As it was given: a pool must know which keys a tier sets for itself. */
 export type GivenApp = z.output<z.ZodObject<typeof appShape>>;

@@ -13,12 +13,18 @@ export function checkApp(app: Unchecked<GivenApp> | undefined, path: PropertyKey
 }
 
 /** What must hold for a list of tiers or of consumers. */
-export function checkApps(apps: UncheckedList<GivenApp & { name: string }>, path: string[], reporter: Reporter): void {
+export function checkApps(
+  apps: UncheckedList<GivenApp & { name: string; draining: boolean }>,
+  path: string[],
+  reporter: Reporter,
+): void {
   apps?.forEach((app, index) => {
     const name = app?.name;
     if (name && apps.findIndex((other) => other?.name === name) < index) {
       report(reporter, [...path, index, "name"], `is "${name}" a second time. Give each its own name.`);
     }
+    if (app?.draining && app.paused)
+      report(reporter, [...path, index, "draining"], "is set, but so is paused, so it would never empty. Remove one.");
     checkApp(app, [...path, index], reporter);
   });
 }

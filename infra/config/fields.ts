@@ -77,7 +77,7 @@ export function integer(least: number, most: number, note = ""): z.ZodType<numbe
 
 export function choice<const Value extends string | number>(...values: Value[]): z.ZodType<Value> {
   return field(`Use one of ${values.join(", ")}.`, (value) =>
-    values.find((each) => String(each) === textOf(value)?.toLowerCase()),
+    values.find((each) => String(each).toLowerCase() === textOf(value)?.toLowerCase()),
   );
 }
 
@@ -159,8 +159,8 @@ export function dictionary<Value>(
   });
 }
 
-// Keeps what was readable beside the mistakes, so that the checks across keys can add theirs in the same run.
-function parseInto<Value>(reporter: Reporter, schema: z.ZodType<Value>, input: unknown): Value {
+/** Keeps what was readable beside the mistakes, so that the checks across keys can add theirs in the same run. */
+export function parseInto<Value>(reporter: Reporter, schema: z.ZodType<Value>, input: unknown): Value {
   let partial: unknown;
   const result = schema.superRefine((value) => void (partial = value), { when: () => true }).safeParse(input);
   for (const { path, message } of result.error?.issues ?? []) report(reporter, path, message);

@@ -1,5 +1,7 @@
 import { z } from "zod";
-import { deferrable, dictionary, field, list, report, type Reporter, textOf } from "./fields";
+import { GUID } from "./app";
+import { choice, deferrable, dictionary, field, flag, list, report, type Reporter, section, textOf } from "./fields";
+import { network } from "./network";
 import type { Unchecked } from "./partial";
 
 const address = field(
@@ -15,7 +17,31 @@ const tags = dictionary(
       : "is not a tag name. Use up to 128 characters, without < > % & \\ ? /.",
 );
 
+const resourceGroup = field(
+  "Use the name of a resource group.",
+  (value) =>
+    /^(?:\/subscriptions\/[^/]+\/resourceGroups\/)?([\p{L}\p{N}_().-]{1,90})$/iu.exec(textOf(value) ?? "")?.[1],
+);
+
+const principal = section(
+  {
+    id: field(
+      "Use the object id of an identity, a group or a user: a GUID.",
+      (value) => GUID.exec(textOf(value)?.toLowerCase() ?? "")?.input,
+    ),
+    type: choice("ServicePrincipal", "Group", "User").optional(),
+  },
+  "id",
+);
+
 export const foundationShape = {
+  sku: choice("standard", "premium").prefault("standard"),
+  zoneRedundant: flag.optional(),
+  protect: flag.prefault(false),
+  network: network.prefault("public"),
+  resourceGroup: resourceGroup.optional(),
+  producers: list(principal, 50).prefault([]),
+  operators: list(principal, 10, "Use a group.").prefault([]),
   notify: list(address, 100).prefault([]),
   mailFrom: address.optional(),
   webhook: deferrable(
@@ -27,6 +53,8 @@ export const foundationShape = {
 };
 
 export type FoundationConfig = z.output<z.ZodObject<typeof foundationShape>>;
+
+export type Sku = FoundationConfig["sku"];
 
 export function checkFoundation({ notify, mailFrom, tags }: Unchecked<FoundationConfig>, reporter: Reporter): void {
   if (mailFrom && notify?.length === 0)

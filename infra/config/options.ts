@@ -81,6 +81,13 @@ export interface TierOptions extends AppOptions {
   readonly weight?: number;
   /** How long a message stays hidden after its instance dies, 5s to 5m. A running handler's lock is renewed. @default "1m" */
   readonly lockDuration?: Duration;
+  /** Takes no new messages and works off its backlog, after which it can be removed. @default false */
+  readonly draining?: boolean;
+}
+
+export interface DiscardOptions {
+  /** Tiers or consumers that this change removes although they may hold work, which is then lost. */
+  readonly discard?: readonly string[];
 }
 
 export interface QueueOptions {
@@ -96,22 +103,56 @@ export interface QueueOptions {
 
 export interface ConsumerOptions extends AppOptions {
   readonly name: string;
-  /** Its consumer group. Checkpoints are kept by group, so a new one starts from the oldest event. @default its name */
+  /** Its consumer group. Checkpoints are kept by group, so it cannot be changed later. @default its name */
   readonly group?: string;
   /** Most events between two checkpoints, and so the most that a crash repeats in a partition. @default 100 */
   readonly batchSize?: number;
+  /** Where it begins while it has no checkpoint: "start", "now", an ISO time, or another consumer's name. @default "start" */
+  readonly startFrom?: string;
+  /** Sets `context.shadow`, so that the handler can skip its writes. @default false */
+  readonly shadow?: boolean;
+  /** Finishes the events that the hub has by now and takes no later ones, after which it can be removed. @default false */
+  readonly draining?: boolean;
 }
 
 export interface StreamOptions {
-  /** 1 to 32. Azure cannot change it later. @default 4 */
+  /** 1 to 32, or to 100 on Premium. It cannot be changed later. @default 4 */
   readonly partitions?: number;
-  /** Whole hours, up to 7d. It bounds how long a breaker can stay open with no loss. @default "7d" */
+  /** Whole hours, up to 7d, or 90d on Premium. It bounds how long a breaker can stay open with no loss. @default "7d" */
   readonly retention?: Duration;
-  /** Each gets every event. At most 19. */
+  /** The resource id of a hub that exists. `retention` then says what its owner has set, and defaults to "1d". */
+  readonly existing?: string;
+  /** Each gets every event. At most 19, or 99 on Premium. */
   readonly consumers: readonly (ConsumerOptions | string)[];
 }
 
+/** An object id in Microsoft Entra. Give `type` for one that was made in the last few minutes. */
+export type PrincipalOptions = string | { readonly id: string; readonly type?: "ServicePrincipal" | "Group" | "User" };
+
+/** Resource ids in a virtual network of your own. */
+export interface NetworkOptions {
+  /** Delegated to Microsoft.App/environments. */
+  readonly appSubnet: string;
+  readonly endpointSubnet: string;
+  /** The private DNS zones for blobs, queues, Service Bus and Event Grid; none if an Azure Policy registers endpoints. */
+  readonly dnsZones: readonly string[];
+}
+
 export interface FoundationOptions {
+  /** Of Service Bus and Event Hubs. It cannot be changed later. @default "standard" */
+  readonly sku?: "standard" | "premium";
+  /** Spreads brokers, storage and handlers over zones, and bills two instances for each function. @default true on Premium */
+  readonly zoneRedundant?: boolean;
+  /** Pulumi refuses to delete or replace whatever holds data. @default false */
+  readonly protect?: boolean;
+  /** "private" closes the brokers and the stored work to the internet. A stack cannot change sides later. @default "public" */
+  readonly network?: "public" | "private" | NetworkOptions;
+  /** The name of one that exists. @default a new one */
+  readonly resourceGroup?: string;
+  /** Who may send to the topic and to the stack's own hub. */
+  readonly producers?: readonly PrincipalOptions[];
+  /** Who may inspect and redrive work, and stop and start the apps. */
+  readonly operators?: readonly PrincipalOptions[];
   /** Who is mailed when a breaker opens. */
   readonly notify?: readonly string[];
   /** The Microsoft 365 mailbox that sends the notice with the restart link. */

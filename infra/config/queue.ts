@@ -1,8 +1,10 @@
 import { posix } from "node:path";
 import type { z } from "zod";
+import { tierAbove } from "../../functions/contract/routing";
 import { appShape, type GivenApp, name } from "./app";
 import { checkApp, checkApps } from "./apps";
 import { choice, duration, flag, integer, isDeferred, list, report, type Reporter, section } from "./fields";
+import type { FoundationConfig } from "./foundation";
 import type { Unchecked, UncheckedList } from "./partial";
 import { checkRouting, filter, match } from "./routing";
 import { window } from "./window";
@@ -22,6 +24,7 @@ const tier = section(
     window: window.optional(),
     weight: integer(1, 1000, "To stop a tier, use paused.").optional(),
     lockDuration: duration("5s", "5m").prefault("1m"),
+    draining: flag.prefault(false),
     ...appShape,
   },
   "name",
@@ -37,7 +40,17 @@ export const queueShape = {
 export type TierConfig = z.output<typeof tier>;
 export type QueueConfig = z.output<z.ZodObject<typeof queueShape>>;
 
-export function checkQueue({ tiers, scheduling, pool, sender }: Unchecked<QueueConfig>, reporter: Reporter): void {
+export function checkQueue(
+  { tiers, scheduling, pool, sender }: Unchecked<QueueConfig>,
+  { sku, network = "public" }: Unchecked<FoundationConfig>,
+  reporter: Reporter,
+): void {
+  if (tiers?.length && sku === "standard" && network !== "public")
+    report(
+      reporter,
+      ["network"],
+      "is private, and only Premium Service Bus has private endpoints. Set sku to premium.",
+    );
   const pooled = scheduling === "strict" || scheduling === "weighted";
   const needsTiers = sender ? "sender" : pooled && "scheduling";
   if (needsTiers && tiers?.length === 0)
@@ -60,12 +73,13 @@ function checkAging(tiers: UncheckedList<TierConfig>, shared: string | undefined
   tiers?.forEach((tier, index) => {
     if (!tier?.promoteAfter) return;
     const path = ["tiers", index, "promoteAfter"];
-    if (index === 0) report(reporter, path, "is set on the most urgent tier, which has none above it. Remove it.");
-    else if (handlerOf(index) !== handlerOf(index - 1))
+    const upper = tierAbove(tiers, index);
+    if (upper < 0) report(reporter, path, "is set on the most urgent tier, which has none above it. Remove it.");
+    else if (handlerOf(index) !== handlerOf(upper))
       report(
         reporter,
         path,
-        `would hand its messages to the other handler of ${tiers[index - 1]?.name ?? "the tier above"}. Give both tiers one handler.`,
+        `would hand its messages to the other handler of ${tiers[upper]?.name ?? "the tier above"}. Give both tiers one handler.`,
       );
   });
 }

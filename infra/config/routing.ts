@@ -22,6 +22,7 @@ interface Routed {
   readonly name: string;
   readonly match?: Filter | undefined;
   readonly filter?: Filter | undefined;
+  readonly draining?: boolean | undefined;
 }
 
 export const match = field<Filter>(
@@ -55,8 +56,8 @@ export const filter = field(`Use a Service Bus SQL filter of up to ${LONGEST_FIL
   }
 });
 
-export function conditionOf({ name, match, filter }: Routed): TierCondition {
-  return { name, condition: match ?? filter ?? priorityCondition(name) };
+export function conditionOf({ name, match, filter, draining }: Routed): TierCondition {
+  return { name, condition: match ?? filter ?? priorityCondition(name), draining };
 }
 
 export function checkRouting(tiers: UncheckedList<Routed>, pooled: boolean, reporter: Reporter): void {
@@ -75,8 +76,9 @@ export function checkRouting(tiers: UncheckedList<Routed>, pooled: boolean, repo
   if (conditions.length === 0 || !conditions.every((each) => each !== undefined)) return;
 
   const kinds = new Map<string, string>();
-  conditions.forEach(({ name, condition }, index) => {
-    const earlier = conditions.slice(0, index);
+  conditions.forEach(({ name, condition, draining }, index) => {
+    if (draining) return;
+    const earlier = conditions.slice(0, index).filter((each) => !each.draining);
     // A repeated name is reported already.
     if (
       !earlier.some((each) => each.name === name) &&

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { report, type Reporter, section } from "./fields";
+import { discardShape } from "./app";
+import { list, matching, report, type Reporter, section } from "./fields";
 import { checkFoundation, type FoundationConfig, foundationShape } from "./foundation";
 import type { Unchecked } from "./partial";
 import { checkQueue, type QueueConfig, queueShape } from "./queue";
@@ -27,28 +28,52 @@ export interface Reading<Config> {
 
 type Reader<Config> = (input: unknown) => Reading<Config>;
 
-export interface StackConfig extends FoundationConfig, QueueConfig {
+/** What the tiers and the stream each take besides their own keys. */
+export interface Discarding {
+  readonly discard: readonly string[];
+}
+
+export interface StackConfig extends FoundationConfig, QueueConfig, Discarding {
   readonly stream?: StreamConfig;
 }
 
-export const readFoundation: Reader<FoundationConfig> = reader(section(foundationShape), checkFoundation);
-
-export const readStream: Reader<StreamConfig> = reader(section(streamShape), (stream, reporter) =>
-  checkStream(stream, [], reporter),
-);
-
-export const readQueue: Reader<QueueConfig> = reader(section(queueShape), (queue, reporter) => {
-  if (queue.tiers?.length === 0) report(reporter, ["tiers"], "is empty. Name at least one tier.");
-  checkQueue(queue, reporter);
+// Only the policy pack reads these.
+const waiver = section({
+  policy: matching(/^[a-z0-9-]+$/i, "Use a policy's name."),
+  resource: matching(/\S/, "Use the resource's name, as the violation gives it."),
+  reason: matching(/\S/, "Write down why this is safe."),
 });
 
+export const readFoundation: Reader<FoundationConfig> = reader(section(foundationShape), checkFoundation);
+
+const FOUNDATION_DEFAULTS = accept("The defaults", readFoundation({}));
+
+export function readStream(input: unknown, { sku } = FOUNDATION_DEFAULTS): Reading<StreamConfig & Discarding> {
+  return reader(section({ ...streamShape, ...discardShape }), (stream, reporter) =>
+    checkStream(stream, sku, [], reporter),
+  )(input);
+}
+
+export function readQueue(input: unknown, shared = FOUNDATION_DEFAULTS): Reading<QueueConfig & Discarding> {
+  return reader(section({ ...queueShape, ...discardShape }), (queue, reporter) => {
+    if (queue.tiers?.length === 0) report(reporter, ["tiers"], "is empty. Name at least one tier.");
+    checkQueue(queue, shared, reporter);
+  })(input);
+}
+
 export const readStack: Reader<StackConfig> = reader(
-  section({ ...queueShape, stream: section(streamShape).optional(), ...foundationShape }),
+  section({
+    ...queueShape,
+    stream: section(streamShape).optional(),
+    ...foundationShape,
+    ...discardShape,
+    waivers: list(waiver, 200).optional(),
+  }),
   (stack, reporter) => {
     if (stack.tiers?.length === 0 && !("stream" in stack))
       report(reporter, ["tiers"], "is missing, and so is stream. Set either, or both.");
-    checkQueue(stack, reporter);
-    if (stack.stream) checkStream(stack.stream, ["stream"], reporter);
+    checkQueue(stack, stack, reporter);
+    if (stack.stream) checkStream(stack.stream, stack.sku, ["stream"], reporter);
     checkFoundation(stack, reporter);
   },
 );

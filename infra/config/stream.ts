@@ -1,49 +1,113 @@
 import type { z } from "zod";
 import { appShape, name } from "./app";
 import { checkApps } from "./apps";
-import { field, integer, list, readDuration, report, type Reporter, section, textOf } from "./fields";
+import { field, flag, integer, list, matching, readDuration, report, type Reporter, section, textOf } from "./fields";
+import type { Sku } from "./foundation";
 import type { Unchecked, UncheckedList } from "./partial";
+import { lineage, startFrom } from "./start-from";
 
 export const HOUR_MS = 3_600_000;
+const DAY_MS = 24 * HOUR_MS;
+
+export const HUB_ID =
+  /^\/subscriptions\/([\w-]+)\/resourceGroups\/([\p{L}\p{N}_().-]+)\/providers\/Microsoft\.EventHub\/namespaces\/([a-z0-9-]+)\/eventhubs\/([\w.-]+)$/iu;
+
+// Every hub has this consumer group, which leaves one fewer for consumers.
+const DEFAULT_GROUP = "$default";
+const LIMITS = {
+  standard: { partitions: 32, days: 7, consumers: 19 },
+  premium: { partitions: 100, days: 90, consumers: 99 },
+};
 
 const group = field(
   "Use up to 50 letters, digits and . - _, with a letter or digit at both ends.",
-  (value) => /^[a-z0-9]([\w.-]{0,48}[a-z0-9])?$/.exec(textOf(value)?.toLowerCase() ?? "")?.input,
+  (value) => /^(\$default|[a-z0-9]([\w.-]{0,48}[a-z0-9])?)$/.exec(textOf(value)?.toLowerCase() ?? "")?.input,
 );
 
-const retention = field("Use whole hours or days, from 1h to 7d.", (value) => {
-  const length = readDuration(value, "1h", "7d");
+const retention = field(`Use whole hours or days, from 1h to 7d, or to 90d with sku premium.`, (value) => {
+  const length = readDuration(value, "1h", "90d");
   return length && length % HOUR_MS === 0 ? length : undefined;
 });
 
 const consumer = section(
-  { name, group: group.optional(), batchSize: integer(1, 1000).prefault(100), ...appShape },
+  {
+    name,
+    group: group.optional(),
+    batchSize: integer(1, 1000).prefault(100),
+    startFrom: startFrom.prefault("start"),
+    shadow: flag.prefault(false),
+    draining: flag.prefault(false),
+    ...appShape,
+  },
   "name",
 );
 
 export const streamShape = {
-  partitions: integer(1, 32).prefault(4),
-  retention: retention.prefault("7d"),
-  consumers: list(consumer, 19, "A Standard hub has 20 consumer groups, and $Default is one of them.").prefault([]),
+  partitions: integer(1, LIMITS.premium.partitions).optional(),
+  retention: retention.optional(),
+  existing: matching(HUB_ID, "Use the resource id of an event hub.").optional(),
+  consumers: list(consumer, LIMITS.premium.consumers).prefault([]),
 };
 
 export type ConsumerConfig = z.output<typeof consumer>;
 export type StreamConfig = z.output<z.ZodObject<typeof streamShape>>;
 
-export function checkStream(stream: Unchecked<StreamConfig>, path: string[], reporter: Reporter): void {
+/** Of another team's hub we assume Azure's default, which is short: a warning then comes early, not late. */
+export function hubDefaults({ partitions = 4, retention, existing }: StreamConfig): {
+  partitions: number;
+  retentionMs: number;
+} {
+  return { partitions, retentionMs: retention ?? (existing ? 1 : LIMITS.standard.days) * DAY_MS };
+}
+
+export function checkStream(
+  stream: Unchecked<StreamConfig>,
+  sku: Sku | undefined,
+  path: string[],
+  reporter: Reporter,
+): void {
   const consumers: UncheckedList<ConsumerConfig> = stream.consumers;
   if (consumers?.length === 0) report(reporter, [...path, "consumers"], "is empty. Name at least one consumer.");
+  if (stream.existing && stream.partitions)
+    report(reporter, [...path, "partitions"], "has no effect, since the hub exists. Remove it.");
+  if (sku === "standard" && !("existing" in stream)) checkStandard(stream, path, reporter);
   checkApps(consumers, [...path, "consumers"], reporter);
   consumers?.forEach((consumer, index) => {
-    const group = consumer?.group ?? consumer?.name;
+    if (!consumer) return;
+    const mistake = (key: string, message: string): void =>
+      report(reporter, [...path, "consumers", index, key], message);
+    const group = consumer.group ?? consumer.name;
     const rival = consumers
       .slice(0, index)
-      .find((other) => (other?.group ?? other?.name) === group && other?.name !== consumer?.name);
-    if (!group || !rival) return;
-    report(
-      reporter,
-      [...path, "consumers", index, "group"],
-      `is "${group}", as for ${rival.name ?? "another consumer"}. Each would get only some events: give each its own group.`,
+      .find((other) => (other?.group ?? other?.name) === group && other?.name !== consumer.name);
+    if (group && rival)
+      mistake(
+        "group",
+        `is "${group}", as for ${rival.name ?? "another consumer"}. Each would get only some events: give each its own group.`,
+      );
+    if (group === DEFAULT_GROUP && !("existing" in stream))
+      mistake("group", "is $Default, which is kept for looking at the hub. Use another name.");
+
+    const origin = lineage(consumer, consumers).at(-1)?.startFrom;
+    if (consumer.startFrom?.kind !== "consumer" || origin?.kind !== "consumer") return;
+    mistake(
+      "startFrom",
+      consumers.some((other) => other?.name === origin.name)
+        ? "leads in a circle. Name a consumer that has been running."
+        : `leads to "${origin.name}", but there is no such consumer. If this one has started already, remove startFrom: its own checkpoints now decide.`,
     );
   });
+}
+
+function checkStandard(
+  { partitions = 0, retention = 0, consumers = [] }: Unchecked<StreamConfig>,
+  path: string[],
+  reporter: Reporter,
+): void {
+  const limit = (key: string, is: string, most: string | number): void =>
+    report(reporter, [...path, key], `${is}. Use at most ${most}, or sku premium.`);
+  const most = LIMITS.standard;
+  if (partitions > most.partitions) limit("partitions", `is ${partitions}`, most.partitions);
+  if (retention > most.days * DAY_MS) limit("retention", `is ${retention / DAY_MS}d`, `${most.days}d`);
+  if (consumers.length > most.consumers) limit("consumers", `has ${consumers.length} entries`, most.consumers);
 }

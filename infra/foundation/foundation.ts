@@ -6,12 +6,15 @@ import * as operationalinsights from "@pulumi/azure-native/operationalinsights";
 import * as resources from "@pulumi/azure-native/resources";
 import * as pulumi from "@pulumi/pulumi";
 import * as random from "@pulumi/random";
+import { ChangeGuard, type GuardArgs } from "../changes/guard";
+import type { Fixed, Holder } from "../changes/objections";
 import type { FoundationConfig } from "../config/foundation";
 import type { FoundationOptions } from "../config/options";
 import { accept, readFoundation } from "../config/schema";
 import { declareAlerts } from "../monitoring/alerts";
-import { Grants, type Identity, identityOf, type Role } from "./grants";
-import { azureName, type NameKind, SUFFIX_LENGTH } from "./names";
+import { type Access, Grants, type Identity, identityOf, type Role } from "./grants";
+import { azureName, digest, type NameKind, slug, SUFFIX_LENGTH } from "./names";
+import { PrivateNetwork } from "./network";
 import { Account } from "./storage";
 
 export type FoundationArgs = FoundationOptions;
@@ -19,14 +22,23 @@ export type FoundationArgs = FoundationOptions;
 /** What the systems of one stack share: a resource group, names, storage, monitoring and the means of tripping a breaker. */
 export class Foundation extends pulumi.ComponentResource {
   readonly config: FoundationConfig;
-  readonly resourceGroup: resources.ResourceGroup;
+  readonly resourceGroup: { readonly id: pulumi.Output<string>; readonly name: pulumi.Output<string> };
+  /** Tells this stack from every other in the tenant. */
+  readonly title: pulumi.Output<string>;
+  readonly zoneRedundant: boolean;
+  /** Absent on public endpoints. */
+  readonly network: PrivateNetwork | undefined;
+  readonly publicNetworkAccess: "Enabled" | "Disabled";
   /** Spread into a top-level resource's arguments. */
   readonly placement: { resourceGroupName: pulumi.Output<string>; tags: Record<string, string> };
   readonly grants: Grants;
   /** The Functions host needs the whole of its account, so nothing else is kept there. */
   readonly hostStorage: Account;
-  /** Code, poison records and breaker state. Each app can open only its own. */
+  /** Code, poison records and redrive queues. Each app can open only its own. */
   readonly dataStorage: Account;
+  /** The breakers' tables. The workflows run outside any network, so in a private one this is an account apart. */
+  readonly stateStorage: Account;
+  readonly workspace: operationalinsights.Workspace;
   readonly insights: applicationinsights.Component;
   readonly breakerEvents: eventgrid.Topic;
   /** One for all workflows, so that a mailbox is granted only once. */
@@ -44,22 +56,27 @@ export class Foundation extends pulumi.ComponentResource {
     super("switchyard:index:Foundation", key, {}, opts);
     const child = { parent: this };
     this.config = config;
+    this.zoneRedundant = config.zoneRedundant ?? config.sku === "premium";
+    this.publicNetworkAccess = config.network === "public" ? "Enabled" : "Disabled";
     this.grants = new Grants(key, this);
     this.#suffix = new random.RandomString(
       `${key}-suffix`,
       { length: SUFFIX_LENGTH, upper: false, special: false },
-      child,
+      // Every name waits for this, and so for the guard.
+      { ...child, ...this.protection(), dependsOn: [new ChangeGuard(key, { fixed: this.#fixed() }, this)] },
     ).result;
 
     const { tags } = config;
-    this.resourceGroup = new resources.ResourceGroup(
-      key,
-      { resourceGroupName: this.nameFor("resourceGroup", key), tags },
-      child,
-    );
+    this.title = this.nameFor("resourceGroup", key);
+    this.resourceGroup = config.resourceGroup
+      ? resources.getResourceGroupOutput({ resourceGroupName: config.resourceGroup }, child)
+      : new resources.ResourceGroup(key, { resourceGroupName: this.title, tags }, { ...child, ...this.protection() });
     this.placement = { resourceGroupName: this.resourceGroup.name, tags };
-    this.hostStorage = new Account(`${key}-host`, "host", this, this);
-    this.dataStorage = new Account(`${key}-data`, "data", this, this).keepDeletedBlobs();
+    this.network = config.network === "public" ? undefined : new PrivateNetwork(this, config.network);
+    this.hostStorage = new Account(`${key}-host`, "host", ["blob"], this, this);
+    this.dataStorage = new Account(`${key}-data`, "data", ["blob", "queue"], this, this).keepDeletedBlobs();
+    this.stateStorage = this.network ? new Account(`${key}-state`, "state", [], this, this) : this.dataStorage;
+    this.workspace = this.#declareWorkspace();
     this.insights = this.#declareInsights();
 
     this.breakerEvents = new eventgrid.Topic(
@@ -69,8 +86,16 @@ export class Foundation extends pulumi.ComponentResource {
         topicName: this.nameFor("eventGrid", "breakers"),
         disableLocalAuth: true,
         minimumTlsVersionAllowed: "1.2",
+        publicNetworkAccess: this.publicNetworkAccess,
       },
       child,
+    );
+    const breakerEvents = { key: "breaker-events", id: this.breakerEvents.id };
+    this.network?.connect({ ...breakerEvents, key: `${key}-breakers` }, "topic", this);
+    this.allow(
+      "operators",
+      { role: "EventGrid Data Sender", target: breakerEvents },
+      { role: "Reader", target: { key: "insights", id: this.insights.id } },
     );
     this.workflowIdentity = this.newIdentity(`${key}-workflows`, this);
     this.switchRole = this.#declareSwitchRole();
@@ -89,8 +114,45 @@ export class Foundation extends pulumi.ComponentResource {
     return identityOf(key, parent, new managedidentity.UserAssignedIdentity(key, args, { parent }));
   }
 
-  #declareInsights(): applicationinsights.Component {
-    const workspace = new operationalinsights.Workspace(
+  /** For a resource that holds data. One that is on its way out is never protected, or it could not be removed. */
+  protection(leaving = false): { protect?: boolean } {
+    return leaving ? { protect: false } : this.config.protect ? { protect: true } : {};
+  }
+
+  allow(who: "producers" | "operators", ...access: Access[]): void {
+    for (const { id, type } of this.config[who]) {
+      // With no type, Azure looks the principal up. An output gets past the SDK's default, which is "User".
+      const principalType = type ?? (who === "operators" ? pulumi.output(undefined) : undefined);
+      const grantee = { key: `${this.key}-principal-${digest(id, 12)}`, owner: this, principalId: id, principalType };
+      for (const each of access) this.grants.grant(grantee, each);
+    }
+  }
+
+  /** Guards one system's tiers or consumers. It belongs here, so that it can outlast the system. */
+  guard(
+    system: string,
+    kind: Holder["kind"],
+    args: Omit<GuardArgs, "holders"> & { holders?: Omit<NonNullable<GuardArgs["holders"]>[number], "kind">[] },
+  ): pulumi.Resource {
+    const holders = args.holders?.map((holder) => ({ ...holder, kind }));
+    return new ChangeGuard(`${system}-${kind}s`, { ...args, holders }, this);
+  }
+
+  #fixed(): Fixed[] {
+    const { resourceGroup, sku, network } = this.config;
+    const location = new pulumi.Config("azure-native").get("location") ?? process.env.ARM_LOCATION;
+    return [
+      { setting: "stack", value: pulumi.getStack() },
+      ...(location ? [{ setting: "location", value: slug(location, "") } as const] : []),
+      { setting: "resourceGroup", value: resourceGroup?.toLowerCase() ?? "the stack's own" },
+      { setting: "sku", value: sku },
+      { setting: "zoneRedundant", value: String(this.zoneRedundant) },
+      { setting: "network", value: network === "public" ? "public" : "private" },
+    ];
+  }
+
+  #declareWorkspace(): operationalinsights.Workspace {
+    return new operationalinsights.Workspace(
       this.key,
       {
         ...this.placement,
@@ -99,8 +161,11 @@ export class Foundation extends pulumi.ComponentResource {
         retentionInDays: 30,
         features: { disableLocalAuth: true },
       },
-      { parent: this },
+      { ...this.protection(), parent: this },
     );
+  }
+
+  #declareInsights(): applicationinsights.Component {
     return new applicationinsights.Component(
       this.key,
       {
@@ -108,7 +173,7 @@ export class Foundation extends pulumi.ComponentResource {
         resourceName: this.nameFor("insights", this.key),
         kind: "web",
         applicationType: "web",
-        workspaceResourceId: workspace.id,
+        workspaceResourceId: this.workspace.id,
         disableLocalAuth: true,
       },
       { parent: this },
@@ -120,7 +185,7 @@ export class Foundation extends pulumi.ComponentResource {
       `${this.key}-switch`,
       {
         // Unique in the tenant, as Azure demands.
-        roleName: pulumi.interpolate`Stop and start apps in ${this.resourceGroup.name}`,
+        roleName: pulumi.interpolate`Stop and start apps in ${this.title}`,
         description: "Lets a Switchyard circuit breaker stop and start its function app.",
         scope: this.resourceGroup.id,
         assignableScopes: [this.resourceGroup.id],

@@ -1,7 +1,7 @@
 import * as authorization from "@pulumi/azure-native/authorization";
 import * as managedidentity from "@pulumi/azure-native/managedidentity";
 import * as pulumi from "@pulumi/pulumi";
-import { roleName, type RoleName, ROLES } from "../config/roles";
+import { roleName, type RoleName, ROLES } from "../../functions/contract/roles";
 import { digest, slug } from "./names";
 
 export interface Identity {
@@ -12,6 +12,13 @@ export interface Identity {
   readonly id: pulumi.Output<string>;
   readonly clientId: pulumi.Output<string>;
   readonly principalId: pulumi.Output<string>;
+}
+
+/** Whoever can be granted a role. */
+export interface Grantee extends Pick<Identity, "key" | "owner"> {
+  readonly principalId: pulumi.Input<string>;
+  /** @default "ServicePrincipal" */
+  readonly principalType?: pulumi.Input<string | undefined>;
 }
 
 export interface Role {
@@ -54,10 +61,7 @@ export class Grants {
     private readonly owner: pulumi.Resource,
   ) {}
 
-  grant(
-    identity: Pick<Identity, "key" | "owner" | "principalId">,
-    { role, target, after = [] }: Access,
-  ): authorization.RoleAssignment {
+  grant(identity: Grantee, { role, target, after = [] }: Access): authorization.RoleAssignment {
     const { key, guid } = typeof role === "string" ? { key: slug(role), guid: ROLES[role] } : role;
     // The role is in the name because Azure cannot edit an assignment: another role must be another resource.
     const name = `${identity.key}:${key}:${target.key}`;
@@ -69,7 +73,7 @@ export class Grants {
         {
           principalId: identity.principalId,
           // The default is "User", which Azure refuses for an identity.
-          principalType: "ServicePrincipal",
+          principalType: identity.principalType ?? "ServicePrincipal",
           roleDefinitionId: pulumi.interpolate`${subscription}/providers/Microsoft.Authorization/roleDefinitions/${guid}`,
           scope: target.id,
         },

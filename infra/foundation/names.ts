@@ -9,6 +9,8 @@ const KINDS = {
   eventGrid: { prefix: "evgt", longest: 50 },
   serviceBus: { prefix: "sb", longest: 50 },
   eventHubs: { prefix: "evh", longest: 50 },
+  network: { prefix: "vnet", longest: 64 },
+  endpoint: { prefix: "pep", longest: 64 },
   identity: { prefix: "id", longest: 128 },
   plan: { prefix: "asp", longest: 60 },
   site: { prefix: "func", longest: 60 },

@@ -10,6 +10,8 @@ export interface Store extends Target {
   readonly url: pulumi.Output<string>;
 }
 
+export type StoreOptions = pulumi.CustomResourceOptions & { readonly parent: pulumi.Resource };
+
 const RECOVERY_DAYS = 7;
 
 /** A storage account that only identities can open. */
@@ -21,25 +23,30 @@ export class Account implements Target {
   constructor(
     readonly key: string,
     label: string,
-    foundation: Pick<Foundation, "placement" | "nameFor">,
+    /** What the apps use of it. In a private network these get endpoints; with none, it stays on the internet. */
+    services: readonly ("blob" | "queue")[],
+    foundation: Foundation,
     parent: pulumi.Resource,
   ) {
+    const network = services.length > 0 ? foundation.network : undefined;
     this.resource = new storage.StorageAccount(
       key,
       {
         ...foundation.placement,
         accountName: foundation.nameFor("storage", label),
         kind: "StorageV2",
-        sku: { name: "Standard_LRS" },
+        sku: { name: foundation.zoneRedundant ? "Standard_ZRS" : "Standard_LRS" },
         allowSharedKeyAccess: false,
         allowBlobPublicAccess: false,
         defaultToOAuthAuthentication: true,
         enableHttpsTrafficOnly: true,
         minimumTlsVersion: "TLS1_2",
+        ...(network && { publicNetworkAccess: "Disabled", networkRuleSet: { defaultAction: "Deny", bypass: "None" } }),
       },
-      { parent },
+      { ...foundation.protection(), parent },
     );
     this.id = this.resource.id;
+    for (const service of services) network?.connect(this, service, parent);
     this.#place = { resourceGroupName: foundation.placement.resourceGroupName, accountName: this.resource.name };
   }
 
@@ -59,20 +66,20 @@ export class Account implements Target {
     return this;
   }
 
-  container(key: string, containerName: string, parent: pulumi.Resource): Store {
+  container(key: string, containerName: string, opts: StoreOptions): Store {
     return this.#store(
       key,
       "blob",
-      new storage.BlobContainer(key, { ...this.#place, containerName, publicAccess: "None" }, { parent }),
+      new storage.BlobContainer(key, { ...this.#place, containerName, publicAccess: "None" }, opts),
     );
   }
 
-  table(key: string, tableName: string, parent: pulumi.Resource): Store {
-    return this.#store(key, "table", new storage.Table(key, { ...this.#place, tableName }, { parent }));
+  table(key: string, tableName: string, opts: StoreOptions): Store {
+    return this.#store(key, "table", new storage.Table(key, { ...this.#place, tableName }, opts));
   }
 
-  queue(key: string, queueName: string, parent: pulumi.Resource): Store {
-    return this.#store(key, "queue", new storage.Queue(key, { ...this.#place, queueName }, { parent }));
+  queue(key: string, queueName: string, opts: StoreOptions): Store {
+    return this.#store(key, "queue", new storage.Queue(key, { ...this.#place, queueName }, opts));
   }
 
   serviceUrl(service: "blob" | "table" | "queue"): pulumi.Output<string> {

@@ -1,14 +1,12 @@
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
-import { type Bundle, BUNDLES, store } from "./bundle";
-import { compileModule } from "./compile";
+import type { Bundle } from "./bundle";
 import type * as deployer from "./deploy/main";
-import { projectRoot } from "./project";
+import { storeProviderModule } from "./provider-module";
 
 interface Inputs {
   readonly siteId: string;
   readonly hash: string;
-  /** Both from the folder that Pulumi runs in, so that state holds nothing of one machine. */
   readonly folder: string;
   readonly deployer: string;
 }
@@ -32,10 +30,14 @@ const provider = {
 
 /** An app's code. It is sent again only when the zip or the app is another. */
 export class CodeDeployment extends pulumi.dynamic.Resource {
-  constructor(name: string, siteId: pulumi.Input<string>, { hash }: Bundle, opts: pulumi.CustomResourceOptions) {
-    const root = projectRoot();
-    const deployerHash = store(root, compileModule(root, join(__dirname, "deploy", "main")).code, "cjs");
-    const folder = relative(process.cwd(), join(root, BUNDLES)).replaceAll("\\", "/");
-    super(provider, name, { siteId, hash, folder, deployer: deployerHash }, opts, "switchyard", "CodeDeployment");
+  constructor(
+    name: string,
+    siteId: pulumi.Input<string>,
+    bundle: pulumi.Input<Bundle>,
+    opts: pulumi.CustomResourceOptions,
+  ) {
+    const { folder, hash: deployer } = storeProviderModule(join(__dirname, "deploy", "main"));
+    const inputs = { siteId, hash: pulumi.output(bundle).hash, folder, deployer };
+    super(provider, name, inputs, opts, "switchyard", "CodeDeployment");
   }
 }

@@ -18,6 +18,11 @@ export interface Connection {
   readonly access: readonly Access[];
 }
 
+/** Settings in which any text may come from another resource. */
+export type Deferred<Value> = Value extends string
+  ? pulumi.Input<Value>
+  : { readonly [Key in keyof Value]: Deferred<Value[Key]> };
+
 export type Hosting = Pick<
   AppConfig,
   "maxInstances" | "memoryMb" | "alwaysReady" | "paused" | "env" | "roles" | "identity"
@@ -26,12 +31,15 @@ export type Hosting = Pick<
 export interface FunctionAppArgs {
   readonly foundation: Foundation;
   readonly hosting: Hosting;
-  readonly bundle: Bundle;
+  readonly bundle: pulumi.Input<Bundle>;
   /** What the trigger reads from `SETTINGS`. */
   readonly settings: object;
+  readonly extraSettings?: Readonly<Record<string, pulumi.Input<string>>>;
   readonly connections: Readonly<Record<string, Connection>>;
   /** @default the foundation's */
   readonly hostStorage?: Account;
+  /** A timer gains little from the two instances that zone redundancy bills. */
+  readonly singleZone?: boolean;
 }
 
 /** A Flex Consumption app with its own plan and identity, its roles, and its code. */
@@ -48,7 +56,7 @@ export class FunctionApp extends pulumi.ComponentResource implements Target {
     super("switchyard:index:FunctionApp", key, {}, opts);
     const { foundation, hosting, hostStorage = foundation.hostStorage } = args;
     const identity = hosting.identity ? foundation.grants.adopt(hosting.identity) : foundation.newIdentity(key, this);
-    const code = foundation.dataStorage.container(`${key}-code`, childName("code", key), this);
+    const code = foundation.dataStorage.container(`${key}-code`, childName("code", key), { parent: this });
 
     const connections: Record<string, Connection> = {
       [CONNECTIONS.host]: {
@@ -79,6 +87,7 @@ export class FunctionApp extends pulumi.ComponentResource implements Target {
         kind: "functionapp",
         reserved: true,
         sku: { name: "FC1", tier: "FlexConsumption" },
+        ...(foundation.zoneRedundant && !args.singleZone && { zoneRedundant: true }),
       },
       { parent: this },
     );
@@ -90,6 +99,7 @@ export class FunctionApp extends pulumi.ComponentResource implements Target {
         kind: "functionapp,linux",
         serverFarmId: plan.id,
         httpsOnly: true,
+        virtualNetworkSubnetId: foundation.network?.appSubnet,
         identity: { type: "UserAssigned", userAssignedIdentities: [identity.id] },
         keyVaultReferenceIdentity: identity.id,
         functionAppConfig: {
@@ -117,7 +127,7 @@ export class FunctionApp extends pulumi.ComponentResource implements Target {
         },
       },
       // A change of settings restarts the app, so a new role must come first.
-      { parent: this, dependsOn: grants },
+      { parent: this, dependsOn: [...grants, ...(foundation.network?.ready ?? [])] },
     );
     new CodeDeployment(key, this.site.id, args.bundle, { parent: this, dependsOn: grants });
 
@@ -128,13 +138,14 @@ export class FunctionApp extends pulumi.ComponentResource implements Target {
 }
 
 function appSettings(
-  { foundation, hosting, settings }: FunctionAppArgs,
+  { foundation, hosting, settings, extraSettings }: FunctionAppArgs,
   { clientId }: Identity,
   connections: Record<string, Connection>,
 ): { name: string; value: pulumi.Input<string> }[] {
   const all: Record<string, pulumi.Input<string>> = {
     ...(hosting.env as Record<string, pulumi.Input<string>>),
     [SETTINGS]: pulumi.jsonStringify(settings),
+    ...extraSettings,
     // With this, a handler's DefaultAzureCredential finds the app's identity.
     AZURE_CLIENT_ID: clientId,
     APPLICATIONINSIGHTS_CONNECTION_STRING: foundation.insights.connectionString,

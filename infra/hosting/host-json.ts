@@ -32,7 +32,7 @@ function serviceBusHost(maxConcurrentCalls: number, timing: Timing): object {
   return { ...BASE_HOST, functionTimeout, extensions: { serviceBus } };
 }
 
-export function consumerHost(settings: WorkerSettings, batchSize: number): object {
+export function consumerHost(settings: WorkerSettings, batchSize: number, startsAt: string | undefined): object {
   const timing = timingOf(settings);
   return {
     ...BASE_HOST,
@@ -43,7 +43,9 @@ export function consumerHost(settings: WorkerSettings, batchSize: number): objec
         minEventBatchSize: 1,
         prefetchCount: 3 * batchSize,
         batchCheckpointFrequency: 1,
-        initialOffsetOptions: { type: "fromStart" },
+        initialOffsetOptions: startsAt
+          ? { type: "fromEnqueuedTime", enqueuedTimeUtc: startsAt }
+          : { type: "fromStart" },
       },
       queues: {
         messageEncoding: "none",

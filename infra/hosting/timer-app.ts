@@ -11,10 +11,10 @@ const SMALLEST: Hosting = { maxInstances: 1, memoryMb: 512, alwaysReady: 0, paus
 export function declareTimerApp(
   key: string,
   trigger: "sender" | "watcher",
-  args: Pick<FunctionAppArgs, "foundation" | "settings" | "connections">,
+  args: Pick<FunctionAppArgs, "foundation" | "settings" | "extraSettings" | "connections">,
   parent: pulumi.Resource,
-): void {
+): FunctionApp {
   const root = projectRoot();
   const bundle = bundleApp(root, compileApp(root, trigger), BASE_HOST);
-  new FunctionApp(key, { ...args, hosting: SMALLEST, bundle }, { parent });
+  return new FunctionApp(key, { ...args, hosting: SMALLEST, bundle, singleZone: true }, { parent });
 }

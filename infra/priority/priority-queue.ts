@@ -2,19 +2,19 @@ import * as pulumi from "@pulumi/pulumi";
 import { routesOf } from "../../functions/contract/routes";
 import { TOPIC } from "../../functions/contract/routing";
 import { CONNECTIONS, type SenderSettings } from "../../functions/contract/settings";
-import { type AppOutputs, declarePoisonStore, outputsOf } from "../breaker/guarded-app";
+import { type AppOutputs, outputsOf, poisonId } from "../breaker/guarded-app";
 import { declareWatcher } from "../breaker/watcher";
-import type { QueueOptions } from "../config/options";
+import type { DiscardOptions, QueueOptions } from "../config/options";
 import { conditionOf } from "../config/routing";
 import { accept, readQueue } from "../config/schema";
 import { Foundation } from "../foundation/foundation";
 import { queueHandlerMistakes } from "../hosting/handlers";
 import { declareTimerApp } from "../hosting/timer-app";
 import { queueDuties } from "./queue-duties";
-import { declareDedicatedApp, declarePool, type Surroundings, type Tier } from "./tier-apps";
+import { declareDedicatedApp, declarePool, declareTier, type Surroundings, type Tier } from "./tier-apps";
 import { Topic } from "./topic";
 
-export interface PriorityQueueArgs extends QueueOptions {
+export interface PriorityQueueArgs extends QueueOptions, DiscardOptions {
   /** @default one of its own */
   readonly foundation?: Foundation;
 }
@@ -42,37 +42,36 @@ export class PriorityQueue extends pulumi.ComponentResource {
     { foundation: shared, ...options }: PriorityQueueArgs,
     opts?: pulumi.ComponentResourceOptions,
   ) {
-    const reading = readQueue(options);
+    const reading = readQueue(options, shared?.config);
     reading.mistakes.push(...queueHandlerMistakes(reading.config));
-    const { tiers: configs, scheduling, pool, sender } = accept(`PriorityQueue "${key}"`, reading);
+    const { tiers: configs, scheduling, pool, sender, discard } = accept(`PriorityQueue "${key}"`, reading);
     super("switchyard:index:PriorityQueue", key, {}, opts);
     const foundation = shared ?? new Foundation(key, {}, { parent: this });
-    const topic = new Topic(key, foundation, this);
+    const keyOf = (tier: string): string => `${key}-tier-${tier}`;
+    const holders = configs.map(({ name, draining }) => ({
+      name,
+      draining,
+      markId: poisonId(keyOf(name), foundation),
+    }));
+    const topic = new Topic(key, foundation, this, foundation.guard(key, "tier", { holders, discard }));
     const surroundings = { foundation, topic, parent: this };
     const pooled = scheduling !== "dedicated";
 
     const tiers = routesOf(configs.map(conditionOf), pooled).flatMap((route, index): Tier[] => {
       const config = configs[index];
-      const receiving = topic.subscribe(route, config?.lockDuration);
+      if (config) return [declareTier(keyOf(config.name), config, { route, rank: index + 1 }, surroundings)];
       // The last route is `unrouted`, which only keeps its messages.
-      if (!config) return [];
-      const tierKey = `${key}-tier-${config.name}`;
-      return [
-        {
-          key: tierKey,
-          config,
-          subscription: route.subscription,
-          receiving,
-          poison: declarePoisonStore(tierKey, foundation, this),
-        },
-      ];
+      topic.subscribe(route, {});
+      return [];
     });
     const poolApp = pooled ? declarePool(`${key}-pool`, { scheduling, pool, tiers }, surroundings) : undefined;
     const running = tiers.map((tier) => ({ ...tier, guarded: poolApp ?? declareDedicatedApp(tier, surroundings) }));
 
     const apps = [...new Set(running.map(({ guarded }) => guarded))];
-    declareWatcher(`${key}-queue-watcher`, { foundation, apps, queue: queueDuties(running, pooled, topic) }, this);
+    declareWatcher(`${key}-queue-watcher`, { foundation, apps, duties: queueDuties(running, pooled, topic) }, this);
     if (sender) declareSender(`${key}-sender`, surroundings);
+    foundation.allow("producers", topic.sending());
+    foundation.allow("operators", topic.sending(), topic.receivingAll(), topic.counting());
 
     this.outputs = {
       fullyQualifiedNamespace: topic.host,

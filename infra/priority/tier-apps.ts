@@ -1,9 +1,23 @@
 /** The apps that run a queue's tiers: one each, or one for all. */
-import type * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "@pulumi/pulumi";
 import { ALWAYS } from "../../functions/contract/filter/syntax";
+import type { Route } from "../../functions/contract/routes";
 import { TICKETS, TOPIC } from "../../functions/contract/routing";
-import { connectionFor, CONNECTIONS, type PoolSettings, type TierSettings } from "../../functions/contract/settings";
-import { declareGuardedApp, type GuardedApp, poisonConnection, workerSettings } from "../breaker/guarded-app";
+import {
+  birthSetting,
+  connectionFor,
+  CONNECTIONS,
+  type PoolSettings,
+  type TierSettings,
+} from "../../functions/contract/settings";
+import {
+  declareGuardedApp,
+  declarePoisonStore,
+  type GuardedApp,
+  poisonConnection,
+  workerSettings,
+} from "../breaker/guarded-app";
+import { Moment } from "../changes/moment";
 import { type GivenApp, withDefaults } from "../config/app";
 import type { TierConfig } from "../config/queue";
 import type { Foundation } from "../foundation/foundation";
@@ -23,6 +37,8 @@ export interface Tier {
   readonly subscription: string;
   readonly receiving: Access;
   readonly poison: Store;
+  /** Its `Birth`, as JSON. */
+  readonly birth: pulumi.Output<string>;
 }
 
 export interface Surroundings {
@@ -31,10 +47,31 @@ export interface Surroundings {
   readonly parent: pulumi.Resource;
 }
 
-export function declareDedicatedApp(
-  { key, config, subscription, receiving, poison }: Tier,
+export function declareTier(
+  key: string,
+  config: TierConfig,
+  { route, rank }: { route: Route; rank: number },
   { foundation, topic, parent }: Surroundings,
-): GuardedApp {
+): Tier {
+  const { lockDuration: lockMs, draining } = config;
+  const { rule, receiving } = topic.subscribe(route, { lockMs, rank, dispensable: draining });
+  const first = new Moment(`${key}-first-rule`, { parent, dependsOn: [rule] }, JSON.stringify(route.filter));
+  return {
+    key,
+    config,
+    subscription: route.subscription,
+    receiving,
+    poison: declarePoisonStore(key, foundation, { ...foundation.protection(draining), parent }),
+    birth: pulumi.jsonStringify({ until: first.settled, filter: pulumi.jsonParse(first.note) }),
+  };
+}
+
+export function birthSettings(tiers: readonly Tier[]): Record<string, pulumi.Output<string>> {
+  return Object.fromEntries(tiers.map(({ config, birth }) => [birthSetting(config.name), birth]));
+}
+
+export function declareDedicatedApp(tier: Tier, { foundation, topic, parent }: Surroundings): GuardedApp {
+  const { key, config, subscription, receiving, poison } = tier;
   const hosting = withDefaults(config);
   const settings: TierSettings = {
     ...workerSettings(key, hosting),
@@ -49,7 +86,8 @@ export function declareDedicatedApp(
     [CONNECTIONS.serviceBus]: topic.connection(receiving, topic.counting()),
     [CONNECTIONS.poison]: poisonConnection(poison),
   };
-  return declareGuardedApp(key, { foundation, hosting, bundle, settings, connections }, parent);
+  const extraSettings = birthSettings([tier]);
+  return declareGuardedApp(key, { foundation, hosting, bundle, settings, extraSettings, connections }, { parent });
 }
 
 export function declarePool(
@@ -92,12 +130,13 @@ export function declarePool(
   const bundle = bundleApp(projectRoot(), compileApp(projectRoot(), "pool", handlers), poolHost(settings));
   // When an instance dies, its tickets must be back as soon as its messages are.
   const lockMs = Math.min(...tiers.map(({ config }) => config.lockDuration));
-  const tickets = topic.subscribe({ subscription: TICKETS, filter: ALWAYS }, lockMs);
+  const tickets = topic.subscribe({ subscription: TICKETS, filter: ALWAYS }, { lockMs, dispensable: true }).receiving;
   const connections = {
     [CONNECTIONS.serviceBus]: topic.connection(tickets, topic.counting(), ...tiers.map(({ receiving }) => receiving)),
     ...Object.fromEntries(
       tiers.map(({ config, poison }) => [connectionFor("Poison", config.name), poisonConnection(poison)]),
     ),
   };
-  return declareGuardedApp(key, { foundation, hosting, bundle, settings, connections }, parent);
+  const extraSettings = birthSettings(tiers);
+  return declareGuardedApp(key, { foundation, hosting, bundle, settings, extraSettings, connections }, { parent });
 }

@@ -1,14 +1,29 @@
+import * as monitor from "@pulumi/azure-native/monitor";
 import * as servicebus from "@pulumi/azure-native/servicebus";
 import * as pulumi from "@pulumi/pulumi";
 import { serialize } from "tinyduration";
 import { printFilter } from "../../functions/contract/filter/print";
 import type { Route } from "../../functions/contract/routes";
 import { TOPIC } from "../../functions/contract/routing";
+import { brokerArgs, brokerOptions } from "../foundation/broker";
 import type { Foundation } from "../foundation/foundation";
 import type { Access, Target } from "../foundation/grants";
 import { digest } from "../foundation/names";
 import type { Connection } from "../hosting/function-app";
 import { UNLIMITED_DELIVERIES } from "../hosting/host-json";
+
+export interface SubscriptionOptions {
+  readonly lockMs?: number;
+  /** 1 for the most urgent tier. The policies compare pools by it. */
+  readonly rank?: number;
+  /** It holds no work, or is about to go. */
+  readonly dispensable?: boolean;
+}
+
+export interface Subscribed {
+  readonly rule: servicebus.Rule;
+  readonly receiving: Access;
+}
 
 /** The namespace, the topic, and its subscriptions. */
 export class Topic {
@@ -21,40 +36,57 @@ export class Topic {
 
   constructor(
     private readonly key: string,
-    foundation: Foundation,
+    private readonly foundation: Foundation,
     private readonly parent: pulumi.Resource,
+    guard: pulumi.Resource,
   ) {
+    const premium = foundation.config.sku === "premium";
     this.namespace = new servicebus.Namespace(
       key,
       {
         ...foundation.placement,
         namespaceName: foundation.nameFor("serviceBus", key),
-        sku: { name: "Standard", tier: "Standard" },
-        disableLocalAuth: true,
-        minimumTlsVersion: "1.2",
+        ...brokerArgs(foundation),
+        ...(premium && { premiumMessagingPartitions: 1 }),
       },
-      { parent },
+      { ...brokerOptions(foundation), parent, dependsOn: [guard] },
     );
+    foundation.network?.connect({ key: `${key}-bus`, id: this.namespace.id }, "namespace", parent);
+    // Only Premium records who connects.
+    if (premium)
+      new monitor.DiagnosticSetting(
+        `${key}-audit`,
+        {
+          name: "audit",
+          resourceUri: this.namespace.id,
+          workspaceId: foundation.workspace.id,
+          logs: [{ category: "RuntimeAuditLogs", enabled: true }],
+        },
+        // Azure lists every other category too, as switched off.
+        { parent, ignoreChanges: ["logs", "metrics"] },
+      );
     this.#place = { resourceGroupName: foundation.resourceGroup.name, namespaceName: this.namespace.name };
     this.resource = new servicebus.Topic(
       key,
       {
         ...this.#place,
         topicName: TOPIC,
-        // The most that Standard has: every tier's backlog shares it.
-        maxSizeInMegabytes: 5120,
+        // The most that the SKU has: every tier's backlog shares it.
+        maxSizeInMegabytes: premium ? 81_920 : 5120,
         // Neither can be changed later. Duplicate detection would silently drop a redriven message, which keeps its id.
         requiresDuplicateDetection: false,
         enablePartitioning: false,
       },
-      { parent },
+      { ...foundation.protection(), parent },
     );
     this.host = this.namespace.serviceBusEndpoint.apply((endpoint) => new URL(endpoint).hostname);
     this.#target = { key: `${key}-topic`, id: this.resource.id };
   }
 
-  /** Declares a subscription, and returns what its receiver needs. */
-  subscribe({ subscription: subscriptionName, filter }: Route, lockMs = 60_000): Access {
+  subscribe(
+    { subscription: subscriptionName, filter }: Route,
+    { lockMs = 60_000, rank, dispensable }: SubscriptionOptions,
+  ): Subscribed {
     const key = `${this.key}-${subscriptionName}`;
     const place = { ...this.#place, topicName: this.resource.name };
     const seconds = Math.round(lockMs / 1000);
@@ -69,8 +101,9 @@ export class Topic {
         deadLetteringOnMessageExpiration: true,
         deadLetteringOnFilterEvaluationExceptions: true,
         requiresSession: false,
+        userMetadata: rank === undefined ? undefined : `rank=${rank}`,
       },
-      { parent: this.parent },
+      { ...this.foundation.protection(dispensable), parent: this.parent },
     );
 
     // A named rule displaces the match-all $Default; writing $Default itself leaves no rule at all.
@@ -86,10 +119,11 @@ export class Topic {
         filterType: "SqlFilter",
         sqlFilter: { sqlExpression },
       },
-      { parent: subscription },
+      { parent: subscription, protect: false },
     );
     this.#rules.push(rule);
-    return { role: "Azure Service Bus Data Receiver", target: { key, id: subscription.id }, after: [rule] };
+    const target = { key, id: subscription.id };
+    return { rule, receiving: { role: "Azure Service Bus Data Receiver", target, after: [rule] } };
   }
 
   /** Reads the subscriptions' backlogs. Without it the scaler guesses, by peeking. */
@@ -100,6 +134,11 @@ export class Topic {
   /** Granted only once every rule exists, since until then a subscription takes everything. */
   sending(): Access {
     return { role: "Azure Service Bus Data Sender", target: this.#target, after: this.#rules };
+  }
+
+  /** Covers every subscription. */
+  receivingAll(): Access {
+    return { role: "Azure Service Bus Data Receiver", target: this.#target };
   }
 
   connection(...access: Access[]): Connection {

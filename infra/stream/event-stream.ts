@@ -1,31 +1,21 @@
-import * as eventhub from "@pulumi/azure-native/eventhub";
 import * as pulumi from "@pulumi/pulumi";
-import { HUB } from "../../functions/contract/routing";
-import { CHECKPOINT_CONTAINER, CONNECTIONS, type ConsumerSettings } from "../../functions/contract/settings";
-import {
-  type AppOutputs,
-  declareGuardedApp,
-  declarePoisonStore,
-  type GuardedApp,
-  outputsOf,
-  poisonConnection,
-  workerSettings,
-} from "../breaker/guarded-app";
+import { CHECKPOINT_CONTAINER } from "../../functions/contract/settings";
+import { type AppOutputs, outputsOf, poisonId } from "../breaker/guarded-app";
 import { declareWatcher } from "../breaker/watcher";
-import { type AppConfig, withDefaults } from "../config/app";
-import type { StreamOptions } from "../config/options";
+import { Moment } from "../changes/moment";
+import type { Fixed } from "../changes/objections";
+import type { DiscardOptions, StreamOptions } from "../config/options";
 import { accept, readStream } from "../config/schema";
-import { type ConsumerConfig, HOUR_MS } from "../config/stream";
+import { lineage } from "../config/start-from";
+import { type ConsumerConfig, hubDefaults, type StreamConfig } from "../config/stream";
 import { Foundation } from "../foundation/foundation";
-import { childName } from "../foundation/names";
-import { Account, type Store } from "../foundation/storage";
-import { bundleApp } from "../hosting/bundle";
-import type { Connection } from "../hosting/function-app";
-import { compileHandler, handlerMistakes } from "../hosting/handlers";
-import { consumerHost } from "../hosting/host-json";
-import { projectRoot } from "../hosting/project";
+import { Account } from "../foundation/storage";
+import { handlerMistakes } from "../hosting/handlers";
+import { type Consumer, declareConsumer, type Stream } from "./consumer";
+import { declareHub, existingHub, ownerGrant } from "./hub";
+import { streamDuties } from "./stream-duties";
 
-export interface EventStreamArgs extends StreamOptions {
+export interface EventStreamArgs extends StreamOptions, DiscardOptions {
   /** @default one of its own */
   readonly foundation?: Foundation;
 }
@@ -42,6 +32,8 @@ export interface StreamOutputs {
   /** The scope for a producer's role. */
   readonly hubId: pulumi.Output<string>;
   readonly consumers: Readonly<Record<string, ConsumerOutputs>>;
+  /** The commands with which the owner of an existing hub lets this stack read it. */
+  readonly ownerGrant?: pulumi.Output<string>;
 }
 
 /**
@@ -51,132 +43,101 @@ export interface StreamOutputs {
  */
 export class EventStream extends pulumi.ComponentResource {
   readonly outputs: StreamOutputs;
-  readonly #foundation: Foundation;
-  readonly #namespace: eventhub.Namespace;
-  readonly #host: pulumi.Output<string>;
-  readonly #hub: eventhub.EventHub;
-  readonly #account: Account;
-  readonly #checkpoints: Store;
 
   constructor(
     private readonly key: string,
-    { foundation, ...options }: EventStreamArgs,
+    { foundation: shared, ...options }: EventStreamArgs,
     opts?: pulumi.ComponentResourceOptions,
   ) {
-    const reading = readStream(options);
+    const reading = readStream(options, shared?.config);
     reading.mistakes.push(...handlerMistakes("consumer", reading.config.consumers, "consumers"));
-    const { partitions, retention, consumers } = accept(`EventStream "${key}"`, reading);
+    const config = accept(`EventStream "${key}"`, reading);
     super("switchyard:index:EventStream", key, {}, opts);
-    const child = { parent: this };
-    this.#foundation = foundation ?? new Foundation(key, {}, child);
-    const { placement } = this.#foundation;
+    const foundation = shared ?? new Foundation(key, {}, { parent: this });
+    const { existing, discard } = config;
+    const { partitions, retentionMs } = hubDefaults(config);
 
-    this.#namespace = new eventhub.Namespace(
-      key,
-      {
-        ...placement,
-        namespaceName: this.#foundation.nameFor("eventHubs", key),
-        sku: { name: "Standard", tier: "Standard", capacity: 1 },
-        disableLocalAuth: true,
-        minimumTlsVersion: "1.2",
-      },
-      child,
-    );
-    this.#host = this.#namespace.serviceBusEndpoint.apply((endpoint) => new URL(endpoint).hostname);
-    this.#hub = new eventhub.EventHub(
-      key,
-      {
-        resourceGroupName: placement.resourceGroupName,
-        namespaceName: this.#namespace.name,
-        eventHubName: HUB,
-        partitionCount: partitions,
-        retentionDescription: { cleanupPolicy: "Delete", retentionTimeInHours: retention / HOUR_MS },
-      },
-      child,
-    );
-    // The host keeps checkpoints in its own account, all of which it must own. So only consumers use this one.
-    this.#account = new Account(`${key}-checkpoints`, `cp${key}`, this.#foundation, this);
-    this.#checkpoints = this.#account.container(`${key}-checkpoint-blobs`, CHECKPOINT_CONTAINER, this);
+    // A shadow does no real work, so it can go at any time.
+    const holders = config.consumers
+      .filter(({ shadow }) => !shadow)
+      .map(({ name, draining }) => ({ name, draining, markId: poisonId(this.#keyOf(name), foundation) }));
+    const guard = foundation.guard(key, "consumer", { fixed: fixedIn(config), holders, discard });
+    const surroundings = { key, foundation, parent: this, guard };
+    const hub = existing
+      ? existingHub(existing, config.consumers, surroundings)
+      : declareHub({ partitions, retentionMs }, surroundings);
 
-    const declared = consumers.map((consumer) => ({
-      name: consumer.name,
-      ...this.#declareConsumer(withDefaults(consumer), retention),
-    }));
-    declareWatcher(
-      `${key}-stream-watcher`,
-      { foundation: this.#foundation, apps: declared.map(({ guarded }) => guarded) },
-      this,
-    );
+    const account = new Account(`${key}-checkpoints`, `cp${key}`, ["blob"], foundation, this);
+    const checkpoints = account.container(`${key}-checkpoint-blobs`, CHECKPOINT_CONTAINER, {
+      ...foundation.protection(),
+      parent: this,
+    });
+    foundation.allow("operators", { role: "Storage Blob Data Contributor", target: checkpoints });
 
+    const stream = { foundation, parent: this, hub, retentionMs, account, checkpoints };
+    const consumers = this.#declareConsumers(config.consumers, stream);
+    const apps = consumers.map(({ guarded }) => guarded);
+    const duties = streamDuties(consumers, stream);
+    const watcher = declareWatcher(`${key}-stream-watcher`, { foundation, apps, duties }, this);
+
+    const ungranted = [
+      ...consumers.filter(({ group }) => group.access.length === 0).map(({ guarded }) => guarded.app),
+      ...(hub.reading.length === 0 ? [watcher] : []),
+    ].map(({ identity }) => identity.principalId);
     this.outputs = {
-      fullyQualifiedNamespace: this.#host,
-      hub: this.#hub.name,
-      hubId: this.#hub.id,
-      consumers: Object.fromEntries(declared.map(({ name, outputs }) => [name, outputs])),
+      fullyQualifiedNamespace: pulumi.output(hub.host),
+      hub: pulumi.output(hub.name),
+      hubId: pulumi.output(hub.id),
+      consumers: Object.fromEntries(
+        consumers.map(({ config: { name }, group, redrive, guarded, poison }) => [
+          name,
+          { group: pulumi.output(group.name), redrive: redrive.url, ...outputsOf(guarded, poison) },
+        ]),
+      ),
+      ...(existing && ungranted.length > 0 && { ownerGrant: ownerGrant(existing, ungranted) }),
     };
     this.registerOutputs(this.outputs);
   }
 
-  #declareConsumer(
-    consumer: ConsumerConfig & AppConfig,
-    retentionMs: number,
-  ): { guarded: GuardedApp; outputs: ConsumerOutputs } {
-    const foundation = this.#foundation;
-    const key = `${this.key}-consumer-${consumer.name}`;
-    const groupName = consumer.group ?? consumer.name;
-    // Named for the group, so that a renamed consumer that keeps its group keeps this resource.
-    const group = new eventhub.ConsumerGroup(
-      `${this.key}-group-${groupName}`,
-      {
-        resourceGroupName: foundation.resourceGroup.name,
-        namespaceName: this.#namespace.name,
-        eventHubName: this.#hub.name,
-        consumerGroupName: groupName,
-      },
-      { parent: this },
+  #declareConsumers(configs: readonly ConsumerConfig[], stream: Stream): Consumer[] {
+    // A fixed time even for `now`: the host's own `fromEnd` skips events if it restarts before its first checkpoint.
+    const starts = new Map(
+      configs.map(({ name, startFrom }) => [
+        name,
+        startFrom.kind === "time"
+          ? startFrom.time
+          : startFrom.kind === "now"
+            ? new Moment(`${this.#keyOf(name)}-start`, { parent: this }).time
+            : undefined,
+      ]),
     );
-    const poison = declarePoisonStore(key, foundation, this);
-    const redrive = foundation.dataStorage.queue(`${key}-redrive`, childName("redrive", key), this);
+    const declare = (config: ConsumerConfig, drainsAt?: pulumi.Input<string>): Consumer => {
+      const line = lineage(config, configs);
+      const span = { startsAt: starts.get(line.at(-1)?.name ?? ""), inheritsFrom: line[1]?.group ?? line[1]?.name };
+      return declareConsumer(this.#keyOf(config.name), config, { ...span, drainsAt }, stream);
+    };
 
-    const worker = { ...workerSettings(key, consumer), retentionMs };
-    const addresses: { [Key in Exclude<keyof ConsumerSettings, keyof typeof worker>]: pulumi.Input<string> } = {
-      fullyQualifiedNamespace: this.#host,
-      hub: HUB,
-      group: groupName,
-      redriveQueue: redrive.name,
-    };
-    const connections: Record<string, Connection> = {
-      [CONNECTIONS.eventHubs]: {
-        address: { fullyQualifiedNamespace: this.#host },
-        // On the hub, not the group: the trigger first reads the hub's properties.
-        access: [
-          {
-            role: "Azure Event Hubs Data Receiver",
-            target: { key: `${this.key}-hub`, id: this.#hub.id },
-            after: [group],
-          },
-        ],
-      },
-      [CONNECTIONS.poison]: poisonConnection(poison),
-      // Its role on the host's account covers this.
-      [CONNECTIONS.checkpoints]: { address: { endpoint: this.#checkpoints.url }, access: [] },
-      [CONNECTIONS.redrive]: {
-        address: { queueServiceUri: foundation.dataStorage.serviceUrl("queue") },
-        // Message Processor cannot keep a message hidden while its handler runs.
-        access: [{ role: "Storage Queue Data Contributor", target: redrive }],
-      },
-    };
-    const bundle = bundleApp(
-      projectRoot(),
-      compileHandler("consumer", consumer.handler),
-      consumerHost(worker, consumer.batchSize),
-    );
-    const settings = { ...worker, ...addresses };
-    const guarded = declareGuardedApp(
-      key,
-      { foundation, hosting: consumer, hostStorage: this.#account, bundle, settings, connections },
-      this,
-    );
-    return { guarded, outputs: { group: group.name, redrive: redrive.url, ...outputsOf(guarded, poison) } };
+    const staying = configs.filter(({ draining }) => !draining).map((config) => declare(config));
+    // After the others' settings: a shadow that is promoted in the same change must be writing before this one ends.
+    const dependsOn = staying.map(({ guarded }) => guarded.app.site);
+    const leaving = configs
+      .filter(({ draining }) => draining)
+      .map((config) =>
+        declare(config, new Moment(`${this.#keyOf(config.name)}-end`, { parent: this, dependsOn }).settled),
+      );
+    return [...staying, ...leaving];
   }
+
+  #keyOf(consumer: string): string {
+    return `${this.key}-consumer-${consumer}`;
+  }
+}
+
+function fixedIn(config: StreamConfig): Fixed[] {
+  const { existing, consumers } = config;
+  return [
+    { setting: "existing", value: existing?.toLowerCase() ?? "the stack's own hub" },
+    ...(existing ? [] : [{ setting: "partitions", value: String(hubDefaults(config).partitions) } as const]),
+    ...consumers.map(({ name, group = name }): Fixed => ({ setting: "group", of: name, value: group })),
+  ];
 }

@@ -5,18 +5,21 @@ async function main([workDir, stackName, operation, options]) {
   // eslint-disable-next-line @typescript-eslint/no-require-imports
   const program = async () => require("../../infra");
   const stack = await LocalWorkspace.selectStack({ projectName: "switchyard", stackName, program }, { workDir });
-  const steps = [];
-  // The provider of dynamic resources is handed the whole config, so it is "updated" with every change to it.
-  const onEvent = ({ resourcePreEvent: event }) =>
-    event &&
-    event.metadata.op !== "same" &&
-    !event.metadata.type.startsWith("pulumi:providers:") &&
-    steps.push({ op: event.metadata.op, type: event.metadata.type, name: event.metadata.urn.split("::").at(-1) });
+  const [steps, violations] = [[], []];
+  const nameIn = (urn) => urn?.split("::").at(-1);
+  const onEvent = ({ resourcePreEvent, policyEvent }) => {
+    const { op = "same", type, urn } = resourcePreEvent?.metadata ?? {};
+    // The provider of dynamic resources is handed the whole config, so it is "updated" with every change to it.
+    if (op !== "same" && op !== "refresh" && !type.startsWith("pulumi:providers:"))
+      steps.push({ op, type, name: nameIn(urn) });
+    if (policyEvent)
+      violations.push(`${policyEvent.enforcementLevel} ${policyEvent.policyName} ${nameIn(policyEvent.resourceUrn)}`);
+  };
   const error = await stack[operation]({ onEvent, ...JSON.parse(options) }).then(
     () => undefined,
-    (thrown) => /Diagnostics:.*?(?=Resources:)/s.exec(thrown.message)?.[0] ?? thrown.message,
+    (thrown) => /Diagnostics:.*?(?=Resources:)/s.exec(thrown.message)?.[0] ?? thrown.message.slice(-2000),
   );
-  process.send({ steps, error }, () => process.exit());
+  process.send({ steps, violations, error }, () => process.exit());
 }
 
 void main(process.argv.slice(2));

@@ -1,9 +1,10 @@
 /** The real Pulumi CLI with a file backend, in a project folder of its own, against stand-ins for Azure. */
 import { execFile, fork } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
+import { parse, stringify } from "yaml";
 import { Arm } from "../../tools/plan/arm/arm";
 import { nodeOptions } from "../../tools/processes";
 import { folderWith, ROOT } from "../helpers/project";
@@ -12,7 +13,7 @@ import { serveSites, TOKEN } from "./sites";
 
 export async function startEngine(stack, files) {
   const arm = new Arm();
-  const hooks = { before() {}, after() {} };
+  const hooks = { before() {}, after() {}, drift: () => ({}) };
   const [sites, azure, random] = await Promise.all([
     serveSites(arm),
     serveProvider(arm, "3.28.0", hooks),
@@ -21,11 +22,13 @@ export async function startEngine(stack, files) {
   const root = folderWith({
     "Pulumi.yaml": readFileSync(join(ROOT, "Pulumi.yaml")),
     "bin/az": `#!/bin/sh\ncase "$1 $2" in\n"cloud show") echo ${sites.url} ;;\n"account get-access-token") echo ${TOKEN} ;;\n*) exit 2 ;;\nesac\n`,
+    // With no language host, the engine starts a policy pack through this name.
+    "bin/pulumi-analyzer-policy-nodejs": `#!/bin/sh\nexec "${process.execPath}" "${require.resolve("@pulumi/pulumi/cmd/run-policy-pack")}" "$@"\n`,
     "backend/.keep": "",
     "infra/index.ts": `export = require(${JSON.stringify(join(ROOT, "infra"))});`,
     ...files,
   });
-  chmodSync(join(root, "bin", "az"), 0o755);
+  for (const name of ["az", "pulumi-analyzer-policy-nodejs"]) chmodSync(join(root, "bin", name), 0o755);
   symlinkSync(join(ROOT, "node_modules"), join(root, "node_modules"));
 
   const env = {
@@ -45,7 +48,16 @@ export async function startEngine(stack, files) {
       .stdout;
   await pulumi("stack", "init", stack);
 
-  /** Resolves to the steps that changed something, and to the error if it failed. */
+  /** Replaces the stack's config with these `switchyard:` keys. */
+  function configure(config, location = "westeurope") {
+    const path = join(root, `Pulumi.${stack}.yaml`);
+    const ours = Object.entries(config).map(([key, value]) => [`switchyard:${key}`, value]);
+    const content = { "azure-native:location": location, ...Object.fromEntries(ours) };
+    const file = { ...parse(readFileSync(path, "utf8")), config: content };
+    writeFileSync(path, stringify(file, { aliasDuplicateObjects: false }));
+  }
+
+  /** Resolves to the steps that changed something, to what the policies objected to, and to the error if it failed. */
   async function attempt(operation, options = {}) {
     const child = fork(join(__dirname, "drive.ts"), [root, stack, operation, JSON.stringify(options)], {
       ...nodeOptions(),
@@ -71,6 +83,7 @@ export async function startEngine(stack, files) {
     root,
     env,
     pulumi,
+    configure,
     attempt,
     run,
     close: () => (azure.close(), random.close(), sites.close()),

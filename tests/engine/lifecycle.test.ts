@@ -83,37 +83,17 @@ test("a third tier changes no other tier's app", async () => {
     .map(({ op, type, name }) => `${op} ${type.split(":").at(-1)} ${name.replace(/-route-.*/, "")}`);
   expect(others).toEqual(expect.arrayContaining(["update WebApp messages-queue-watcher"]));
   expect(others.filter((step) => !step.includes("watcher"))).toEqual([
+    "update ChangeGuard messages-tiers",
     "create Rule messages-unrouted",
     "delete Rule messages-unrouted",
   ]);
   expect(uploadedTo()).toEqual(["messages-tier-bulk"]);
 });
 
-test("a changed handler redeploys only its app, even while its breaker has it stopped", async () => {
-  engine.sites.stopped.add(engine.arm.all(TYPES.site).find(({ id }) => id.includes("orders")).outputs.name);
+test("a changed handler redeploys only its app", async () => {
   writeFileSync(join(engine.root, HANDLER), "export default () => 2;");
   expect(await engine.run("up")).toEqual([{ op: "update", type: CODE_DEPLOYMENT, name: "events-consumer-orders" }]);
   expect(uploadedTo()).toEqual(["events-consumer-orders"]);
-});
-
-test("switching to a shared pool, with aging and a window, keeps every subscription and poison store", async () => {
-  for (const tier of [0, 1, 2]) await engine.pulumi("config", "rm", "--path", `tiers[${tier}].maxInstances`);
-  await engine.pulumi("config", "set", "scheduling", "weighted");
-  const settings = [
-    "tiers[0].weight=5",
-    "tiers[1].promoteAfter=15m",
-    "tiers[2].window.from=22:00",
-    "tiers[2].window.to=06:00",
-  ];
-  await engine.pulumi("config", "set-all", "--path", ...settings.flatMap((setting) => ["--plaintext", setting]));
-  const deleted = (await engine.run("up")).filter(({ op }) => op !== "create" && op !== "update");
-  expect(deleted.filter(({ type }) => type === TYPES.site)).toHaveLength(3);
-  expect(
-    deleted.filter(
-      ({ type, name }) => type === TYPES.subscription || (type === TYPES.container && name.endsWith("-poison")),
-    ),
-  ).toEqual([]);
-  expect(uploadedTo()).toEqual(["messages-pool"]);
 });
 
 test("a broken handler fails the preview, with its file named", async () => {

@@ -12,7 +12,7 @@ const plain = (struct) => struct?.toJavaScript() ?? {};
 const typeOf = (request) => request.getUrn().split("::")[2].split("$").at(-1);
 const isRandom = (request) => typeOf(request).startsWith("random:");
 
-/** `hooks.before` may throw to refuse an operation; `hooks.after` sees Azure after each one. */
+/** `hooks.before` may throw to refuse an operation; `hooks.after` sees Azure after each one; `hooks.drift` is what a refresh finds changed. */
 export async function serveProvider(arm, version, hooks) {
   const operate = (verb, request, act) => {
     hooks.before(verb, request.getUrn());
@@ -33,6 +33,7 @@ export async function serveProvider(arm, version, hooks) {
     attach: () => new Empty(),
     cancel: () => new Empty(),
     getPluginInfo: () => new PluginInfo().setVersion(version),
+    diffConfig: () => new proto.DiffResponse().setChanges(proto.DiffResponse.DiffChanges.DIFF_NONE),
     configure: () => new proto.ConfigureResponse().setSupportspreview(true),
     check: (request) =>
       new proto.CheckResponse().setInputs(
@@ -61,14 +62,19 @@ export async function serveProvider(arm, version, hooks) {
       return new Empty();
     },
     read(request) {
+      const drift = hooks.drift(request.getId());
       const state = {
         ...plain(request.getProperties()),
+        ...drift,
         ...(!isRandom(request) && arm.read(typeOf(request), request.getId())),
       };
+      // The real provider copies a changed output into the input of the same name. A site's `state` has none.
+      const inputs = { ...plain(request.getInputs()), ...drift };
+      delete inputs.state;
       return new proto.ReadResponse()
         .setId(request.getId())
         .setProperties(Struct.fromJavaScript(state))
-        .setInputs(request.getInputs());
+        .setInputs(Struct.fromJavaScript(inputs));
     },
     invoke: (request) =>
       new proto.InvokeResponse().setReturn(

@@ -1,4 +1,4 @@
-/** Resource Manager's view of a site, and its deployment host. */
+/** Resource Manager's view of a site and of a container, and a site's deployment host. */
 import { createHash } from "node:crypto";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
@@ -8,7 +8,7 @@ import { TYPES } from "../../tools/plan/arm/kinds";
 export const TOKEN = "token-from-the-fake-az";
 
 export async function serveSites(arm) {
-  const sites = { uploads: [], stopped: new Set() };
+  const sites = { uploads: [], stopped: new Set(), marks: new Map(), broken: new Set() };
   const hosts = new Map();
 
   const serve = (route) =>
@@ -35,6 +35,7 @@ export async function serveSites(arm) {
   const deploymentHost = (id) =>
     serve((path, zip) => {
       const site = arm.find(id);
+      if (sites.broken.delete(site.outputs.name)) return 400;
       if (path !== "/api/publish")
         return canStore(site) ? { status: 4 } : { status: 3, status_text: "the identity has no role on its container" };
       sites.uploads.push({ site: site.outputs.name, hash: createHash("sha256").update(zip).digest("hex") });
@@ -44,6 +45,7 @@ export async function serveSites(arm) {
   const manager = await serve(async (path) => {
     const site = arm.find(path.replace(/\/functions$/, ""));
     if (!site) return 404;
+    if (site.type === TYPES.container) return { properties: { metadata: sites.marks.get(site.outputs.name) } };
     const { name } = site.outputs;
     if (path.endsWith("/functions"))
       return sites.stopped.has(name)

@@ -1,5 +1,7 @@
 import { withDefaults } from "../../infra/config/app";
 import { readStack } from "../../infra/config/schema";
+import { hubDefaults } from "../../infra/config/stream";
+import { THEIRS } from "../helpers/theirs";
 
 const tier = (options) => ({ tiers: [{ name: "high", ...options }] });
 const mistakesOf = (stack) => readStack(stack).mistakes;
@@ -19,8 +21,11 @@ test("the defaults", () => {
   expect(config).toMatchObject({
     sender: false,
     scheduling: "dedicated",
-    stream: { partitions: 4, retention: 604_800_000 },
+    sku: "standard",
+    network: "public",
+    protect: false,
   });
+  expect(hubDefaults(config.stream)).toEqual({ partitions: 4, retentionMs: 604_800_000 });
   expect([...config.tiers, ...config.stream.consumers].map((given) => withDefaults(given))).toMatchObject([
     app,
     { ...app, batchSize: 100 },
@@ -67,8 +72,8 @@ test("every mistake comes at once, with its path, its value and what would be ri
     "tiers[0].maxInstance is not a known key. The nearest is maxInstances.",
     "tiers[0].maxInstances is 0. Use a whole number from 1 to 1000.",
     "tiers[0].timeout is 30. Use a duration with its unit, from 100ms to 6h.",
-    "stream.partitions is 33. Use a whole number from 1 to 32.",
     'tiers[1].name is "a" a second time. Give each its own name.',
+    "stream.partitions is 33. Use at most 32, or sku premium.",
   ]);
 });
 
@@ -160,15 +165,51 @@ test.each([
   [tier({ window: { timeZone: "Europe/Atlantis" } }), /IANA/],
   [tier({ window: "nights" }), /Use a map/],
   [{ stream: {} }, /stream.consumers is empty/],
-  [{ stream: { consumers: Array.from({ length: 20 }, (_, n) => `c${n}`) } }, /\$Default is one of them/],
+  [{ stream: { consumers: Array.from({ length: 20 }, (_, n) => `c${n}`) } }, /at most 19, or sku premium/],
   [{ stream: { consumers: ["a", { name: "b", group: "A" }] } }, /group is "a", as for a/],
-  [{ stream: { consumers: ["a"], retention: "8d" } }, /from 1h to 7d/],
+  [{ stream: { consumers: ["a"], retention: "8d" } }, /is 8d. Use at most 7d/],
   [{ stream: { consumers: ["a"] }, sender: true }, /there are no tiers/],
   [{ ...tier(), notify: "a@example.com, b@example.com" }, /several go in a list/],
   [{ ...tier(), mailFrom: "a@example.com" }, /nobody to mail/],
+  [{ ...tier(), network: "private" }, /Set sku to premium/],
+  [{ ...tier(), sku: "premium", network: "vnet" }, /network is "vnet". Use one of public, private/],
+  [
+    { ...tier(), sku: "premium", network: { ...THEIRS.network, dnsZones: undefined } },
+    /dnsZones lacks privatelink.blob/,
+  ],
+  [
+    { ...tier(), sku: "premium", network: { ...THEIRS.network, endpointSubnet: undefined } },
+    /endpointSubnet is missing/,
+  ],
+  [{ ...tier(), producers: ["checkout"] }, /producers\[0\].id is "checkout"/],
+  [{ ...tier(), waivers: [{ policy: "narrow-roles", resource: "x" }] }, /reason is missing. Write down why/],
+  [tier({ draining: true, paused: true }), /would never empty/],
+  [
+    {
+      tiers: [
+        { name: "a", draining: true },
+        { name: "b", promoteAfter: "1m" },
+      ],
+    },
+    /none above it/,
+  ],
+  [{ stream: { consumers: ["a"], existing: `${THEIRS.hub}"; rm -rf ~` } }, /resource id of an event hub/],
+  [{ stream: { consumers: ["a"], existing: THEIRS.hub, partitions: 2 } }, /partitions has no effect/],
+  [{ stream: { consumers: [{ name: "a", group: "$Default" }] } }, /kept for looking/],
+  [{ stream: { consumers: [{ name: "a", startFrom: "b" }] } }, /no such consumer/],
+  [{ stream: { consumers: [{ name: "a", startFrom: "a" }] } }, /in a circle/],
+  [{ stream: { consumers: [{ name: "a", startFrom: "2027-01-31T09:00:00" }] } }, /a time with its zone/],
 ])("refuses %j", (stack, expected) => {
   expect(mistakesOf(stack)).toEqual([expect.stringMatching(expected)]);
 });
+
+test.each(["2027-01-31T09:00:00Z", "2027-01-31 10:00:00+01:00", "2027-01-31t09:00:00.000z"])(
+  "startFrom %s is a time",
+  (startFrom) => {
+    const [consumer] = readStack({ stream: { consumers: [{ name: "a", startFrom }] } }).config.stream.consumers;
+    expect(consumer.startFrom).toEqual({ kind: "time", time: "2027-01-31T09:00:00.000Z" });
+  },
+);
 
 test("tiers that only overlap are no mistake", () => {
   const tiers = [

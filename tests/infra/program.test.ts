@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { unzipSync } from "fflate";
-import { roleName } from "../../infra/config/roles";
+import { roleName } from "../../functions/contract/roles";
 import { CODE_DEPLOYMENT, TYPES } from "../../tools/plan/arm/kinds";
 import { nodesOf } from "../../tools/plan/graph";
 import { planStack } from "../../tools/plan/plan";

@@ -13,6 +13,26 @@ test("plan --json prints JSON alone, and the same for a file as Windows saves it
   ]);
 });
 
+test("plan exits with 1 on a mandatory violation, and says how to mend it", async () => {
+  const { code, stdout } = await cli(
+    "plan",
+    "--json",
+    "--config",
+    stackFile({ tiers: [{ name: "a", env: { DB: "Server=s;Password=p" } }] }),
+  );
+  expect([code, JSON.parse(stdout).violations]).toEqual([
+    1,
+    [
+      {
+        policy: "no-keys-in-settings",
+        level: "mandatory",
+        resource: "messages-tier-a",
+        message: expect.stringMatching(/in DB.*Key Vault/),
+      },
+    ],
+  ]);
+});
+
 test.each([
   [() => ["plan", "--stack", "nowhere"], /no stack file .*Pulumi.nowhere.yaml/],
   [() => ["plan", "--config", stackFile({ tier: ["high"] })], /tier is not a known key. The nearest is tiers/],

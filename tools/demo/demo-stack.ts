@@ -17,7 +17,15 @@ export function demoStack(file: StackFile, downstream: Downstream): StackFile {
   if (mistakes.length > 0) return file;
 
   const pooled = config.scheduling !== "dedicated";
-  const plain = { handler: undefined, env: undefined, paused: undefined, window: undefined };
+  const plain = {
+    handler: undefined,
+    env: undefined,
+    paused: undefined,
+    window: undefined,
+    draining: undefined,
+    shadow: undefined,
+    startFrom: undefined,
+  };
   const hosted = (name: string): Settings => ({
     env: { DOWNSTREAM_URL: downstream.urlFor(name) },
     breaker: { stalledFor: "3s", resumeAfter: "manual" },

@@ -164,7 +164,8 @@ export const BREAKER_DRILLS: Record<string, Drill> = {
       await watcher.setRunning(false);
       await deployFix();
       await rig.app(ORDERS).setRunning(true);
-      await rig.traffic.events(200);
+      // The old code would set these aside.
+      await rig.traffic.events(200, () => ({ handler: "reject-until-fixed" }));
       await watcher.setRunning(true);
       await untilStopped(rig);
       check("nothing passes", rig.downstream.arrivals.length === passed);

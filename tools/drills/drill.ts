@@ -17,6 +17,8 @@ export interface Stage {
   readonly deployFix: () => Promise<void>;
   /** Deploys other settings for the same tiers. */
   readonly deployTiers: (tiers: readonly TierOptions[]) => Promise<void>;
+  /** Likewise for the consumers. One that is draining has come to its end by the time that this is called. */
+  readonly deployConsumers: (consumers: readonly ConsumerOptions[]) => Promise<void>;
   readonly cutStorage: (cut: boolean) => void;
   /** How often an app has been stopped. */
   readonly stops: () => number;
@@ -27,6 +29,10 @@ export interface Drill extends Pick<QueueOptions, "scheduling" | "pool"> {
   /** Ordinary stack config. Every app gets the drill handler and a downstream. */
   readonly consumers?: readonly ConsumerOptions[];
   readonly tiers?: readonly TierOptions[];
+  /** The consumer that takes over from the first. It writes to the same downstream, and alone has to finish. */
+  readonly successor?: string;
+  /** The subscriptions have only just been made. */
+  readonly newborn?: true;
   readonly hasControl?: true;
   run(stage: Stage): Promise<void>;
 }

@@ -2,10 +2,12 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { CONNECTIONS } from "../../functions/contract/settings";
+import { SETTLING_MS } from "../../functions/contract/timing";
 import { LocalStack } from "../local/stack";
 import { planStack } from "../plan/plan";
 import type { StackFile } from "../plan/stack-file";
 import { BREAKER_DRILLS } from "./breaker-drills";
+import { CHANGE_DRILLS } from "./change-drills";
 import { controlCode, controlPlan } from "./control";
 import type { Drill, Stage } from "./drill";
 import { HOST_DRILLS } from "./host-drills";
@@ -21,6 +23,7 @@ export const DRILLS: Readonly<Record<string, Drill>> = {
   ...BREAKER_DRILLS,
   ...HOST_DRILLS,
   ...PRIORITY_DRILLS,
+  ...CHANGE_DRILLS,
 };
 
 export interface DrillResult extends Ledger {
@@ -91,6 +94,12 @@ export async function runDrill(drill: Drill, { control = false, base, log }: Dri
       cutStorage: (cut) => Object.values(links).forEach((link) => link.setCut(cut)),
       deployTiers: async (tiers) =>
         disrupt(stack.deploy(await planStack(stackFileOf({ ...drill, tiers }, root, downstream, base)))),
+      async deployConsumers(consumers) {
+        const now = new Date(Date.now() - SETTLING_MS).toISOString();
+        await disrupt(
+          stack.deploy(await planStack({ ...stackFileOf({ ...drill, consumers }, root, downstream, base), now })),
+        );
+      },
       async deployFix() {
         writeHandler(root, "handler.ts", true);
         await disrupt(stack.deploy(await planStack(file)));
@@ -112,7 +121,7 @@ async function perform(
   let expected: readonly (Sent | undefined)[] = [];
   try {
     await drill.run({ ...stage, check, expectPoisoned: (items) => (expected = items) });
-    await rig.drained();
+    await rig.drained(drill.successor ? [drill.successor] : undefined);
   } catch (error) {
     if (!(error instanceof NeverHappened)) throw error;
     check(error.message, false);
@@ -126,6 +135,11 @@ async function perform(
   const inHand = drill.consumers
     ? PARTITIONS * (drill.consumers[0]?.batchSize ?? 100)
     : INSTANCES * ((drill.pool ?? drill.tiers?.[0])?.concurrency ?? 16);
+  // Between a successor's promotion and the other's end, both write on purpose.
+  const refsOf = (writer: string): string[] =>
+    rig.downstream.arrivals.filter((each) => each.writer === writer).map(({ ref }) => ref);
+  const old = new Set(refsOf(""));
+  const overlap = new Set(drill.successor ? refsOf(drill.successor).filter((ref) => old.has(ref)) : []).size;
   check("nothing is lost", ledger.lost === 0);
   check("nothing is out of order", ledger.outOfOrder === 0);
   check("nothing is dead-lettered", rig.deadLettered === 0);
@@ -134,8 +148,8 @@ async function perform(
     ledger.poisoned === expected.length && expected.every((item) => item && poisoned.includes(item)),
   );
   check(
-    `at most ${disruptions() * inHand} duplicates, for ${disruptions()} crashes and stops`,
-    ledger.duplicates <= disruptions() * inHand,
+    `at most ${disruptions() * inHand} duplicates, for ${disruptions()} crashes and stops${overlap ? `, besides the ${overlap} that both consumers wrote` : ""}`,
+    ledger.duplicates - overlap <= disruptions() * inHand,
   );
   return { ...ledger, deadLettered: rig.deadLettered, checks };
 }
@@ -149,14 +163,17 @@ function writeHandler(root: string, name: string, fixed: boolean): void {
 }
 
 function stackFileOf(
-  { tiers, consumers, scheduling, pool }: Drill,
+  { tiers, consumers, scheduling, pool, successor, newborn }: Drill,
   root: string,
   downstream: Downstream,
   base: StackFile["config"] = {},
 ): StackFile {
   const hosted = (name: string): object => ({
     handler: "handler.ts",
-    env: { DOWNSTREAM_URL: downstream.urlFor(name) },
+    env: {
+      DOWNSTREAM_URL:
+        name === successor ? downstream.urlFor(consumers?.[0]?.name ?? "") + name : downstream.urlFor(name),
+    },
   });
   const wired = (app: { name: string }): object => ({ ...hosted(app.name), ...app });
   const config = {
@@ -173,5 +190,5 @@ function stackFileOf(
     "switchyard:mailFrom": "switchyard@example.com",
     "switchyard:webhook": "https://hooks.example.com/drill",
   };
-  return { stack: "drill", root, config };
+  return { stack: "drill", root, config, ...(newborn && { now: new Date().toISOString() }) };
 }

@@ -1,6 +1,6 @@
-import { roleName, type RoleName } from "../../infra/config/roles";
+import { roleName, type RoleName } from "../../functions/contract/roles";
 import { TYPES } from "../plan/arm/kinds";
-import { nodesOf } from "../plan/graph";
+import { nodesOf, outputsOf } from "../plan/graph";
 import type { Plan } from "../plan/plan";
 
 /** The person running `dev`, who may do anything. */
@@ -15,7 +15,7 @@ const ACTIONS: Partial<Record<RoleName, readonly string[]>> = {
   "EventGrid Data Sender": ["grid/send"],
   "Monitoring Metrics Publisher": ["insights/write"],
   Reader: ["read"],
-  "Storage Blob Data Contributor": ["blob/read", "blob/write"],
+  "Storage Blob Data Contributor": ["read", "blob/read", "blob/write"],
   "Storage Blob Data Owner": ["blob/read", "blob/write", "blob/own"],
   "Storage Blob Data Reader": ["blob/read"],
   "Storage Queue Data Contributor": ["queue/read", "queue/write"],
@@ -25,10 +25,14 @@ const ACTIONS: Partial<Record<RoleName, readonly string[]>> = {
 
 /** What a plan's role assignments allow. */
 export class Access {
-  readonly #grants: { principalId: string; scope: string; actions: readonly string[] }[];
-  readonly #identities: { id: string; clientId: string; principalId: string }[];
+  #grants: { principalId: string; scope: string; actions: readonly string[] }[] = [];
+  #identities: { id: string; clientId: string; principalId: string }[] = [];
 
   constructor(plan: Plan) {
+    this.deploy(plan);
+  }
+
+  deploy(plan: Plan): void {
     const custom = nodesOf<{ permissions: { actions: string[] }[] }>(plan, TYPES.roleDefinition);
     this.#grants = nodesOf<{ principalId: string; scope: string; roleDefinitionId: string }>(
       plan,
@@ -41,6 +45,10 @@ export class Access {
         ?.inputs.permissions.flatMap(({ actions }) => actions);
       return { ...inputs, actions: (name ? ACTIONS[name] : own) ?? [] };
     });
+    // As if the hub's owner had run the commands that the stack prints.
+    const commands = outputsOf(plan).events?.ownerGrant ?? "";
+    for (const [, role, principalId = "", scope = ""] of commands.matchAll(/--role "(.+?)".*-id (\S+) --scope "(.+)"/g))
+      this.#grants.push({ principalId, scope, actions: ACTIONS[role as RoleName] ?? [] });
     this.#identities = nodesOf(plan, TYPES.identity).map(({ id, outputs }) => ({
       id,
       ...(outputs as { clientId: string; principalId: string }),

@@ -69,6 +69,17 @@ export class Cloud {
     return this.#unlessFailing(verb as CloudCall, () => app.setRunning(verb === "start"));
   }
 
+  /** learn.microsoft.com/rest/api/storagerp/blob-containers: get, and update of the metadata. */
+  async container(method: string, id: string, principal: string | undefined, body: unknown): Promise<HttpOutputs> {
+    const store = this.storage.stores.find((each) => each.id === id);
+    if (!store || !["GET", "PATCH"].includes(method)) return { statusCode: 404, body: "ResourceNotFound" };
+    if (!this.access.allows(principal, method === "GET" ? "read" : "blob/write", id)) return FORBIDDEN;
+    const container = this.storage.container(store);
+    if (method === "PATCH")
+      await container.setMetadata((body as { properties: { metadata: Record<string, string> } }).properties.metadata);
+    return { statusCode: 200, body: { properties: { metadata: (await container.getProperties()).metadata } } };
+  }
+
   /** learn.microsoft.com/graph/api/user-sendmail */
   #sendMail({ message }: GraphMail): Promise<HttpOutputs> {
     const mail = {

@@ -1,10 +1,10 @@
 import { TYPES } from "../plan/arm/kinds";
-import { type Node, nodesOf } from "../plan/graph";
+import { nodesOf, outputsOf } from "../plan/graph";
 import type { Plan } from "../plan/plan";
 import type { Access } from "./access";
-import { type Broker, serveAmqp } from "./amqp/server";
+import { serveAmqp } from "./amqp/server";
 import { EventHubsBroker } from "./event-hubs/broker";
-import { Hub, type HubInputs } from "./event-hubs/hub";
+import { Hub, type HubDescription } from "./event-hubs/hub";
 import type { Listening } from "./loopback";
 import { ServiceBusBroker } from "./service-bus/broker";
 import { Topic } from "./service-bus/topic";
@@ -16,24 +16,55 @@ export interface Namespace<Entity> {
   readonly server: Listening;
 }
 
+interface HubInputs {
+  readonly namespaceName: string;
+  readonly partitionCount: number;
+  readonly retentionDescription: { readonly retentionTimeInHours: number };
+}
+
 export async function startServiceBus(plan: Plan, access: Access): Promise<Namespace<Topic> | undefined> {
   const [node] = nodesOf(plan, TYPES.topic);
   if (!node) return undefined;
   const topic = new Topic(plan, node);
-  return serve(node, topic, new ServiceBusBroker(topic, access));
+  return { host: hostOf(node.inputs), entity: topic, server: await serveAmqp(new ServiceBusBroker(topic, access)) };
 }
 
 export async function startEventHubs(plan: Plan, access: Access): Promise<Namespace<Hub> | undefined> {
-  const [node] = nodesOf<HubInputs & { namespaceName: string }>(plan, TYPES.hub);
-  if (!node) return undefined;
-  const hub = new Hub(plan, node);
-  return serve(node, hub, new EventHubsBroker(hub, access));
+  const description = ownHub(plan) ?? existingHub(plan);
+  if (!description) return undefined;
+  const hub = new Hub(description);
+  return { host: description.host, entity: hub, server: await serveAmqp(new EventHubsBroker(hub, access)) };
 }
 
-async function serve<Entity>(
-  { inputs }: Node<{ namespaceName?: unknown }>,
-  entity: Entity,
-  broker: Broker,
-): Promise<Namespace<Entity>> {
-  return { host: `${String(inputs.namespaceName)}.servicebus.windows.net`, entity, server: await serveAmqp(broker) };
+function ownHub(plan: Plan): (HubDescription & { host: string }) | undefined {
+  const [node] = nodesOf<HubInputs>(plan, TYPES.hub);
+  return (
+    node && {
+      id: node.id,
+      name: node.azureName,
+      host: hostOf(node.inputs),
+      groups: nodesOf(plan, TYPES.consumerGroup, node.id).map(({ azureName }) => azureName),
+      partitions: node.inputs.partitionCount,
+      retentionMs: node.inputs.retentionDescription.retentionTimeInHours * 3_600_000,
+    }
+  );
+}
+
+// Another team's hub is not among the resources, so it is as the stack expects it to be.
+function existingHub(plan: Plan): (HubDescription & { host: string }) | undefined {
+  const { events } = outputsOf(plan);
+  return (
+    events && {
+      id: events.hubId,
+      name: events.hub,
+      host: events.fullyQualifiedNamespace,
+      groups: Object.values(events.consumers).map(({ group }) => group),
+      partitions: 4,
+      retentionMs: Infinity,
+    }
+  );
+}
+
+function hostOf({ namespaceName }: { namespaceName?: unknown }): string {
+  return `${String(namespaceName)}.servicebus.windows.net`;
 }

@@ -74,8 +74,8 @@ export class LocalStack extends EventEmitter<Events> {
     return {
       serviceBus: serviceBus ? connectionString(serviceBus.server.port, DEVELOPER) : null,
       eventHubs: eventHubs ? connectionString(eventHubs.server.port, DEVELOPER) : null,
-      // The account with the poison records and the breakers' rows.
-      storage: storage.connectionString(storage.stores.find(({ service }) => service === "table")?.account ?? ""),
+      // The account with the poison records and, on a public network, the breakers' rows.
+      storage: storage.connectionString(storage.stores.find(({ name }) => name.startsWith("poison-"))?.account ?? ""),
       topic: serviceBus?.entity.name ?? null,
       hub: eventHubs?.entity.name ?? null,
       mailbox: `${origin}/mail`,
@@ -94,8 +94,10 @@ export class LocalStack extends EventEmitter<Events> {
     }
   }
 
-  /** Deploys the code and app settings that differ in `plan`, and returns the names of those apps. */
+  /** Deploys the rules and roles in `plan`, and the code and app settings that differ. Returns the names of those apps. */
   async deploy(plan: Plan): Promise<string[]> {
+    this.services.access.deploy(plan);
+    this.services.serviceBus?.entity.deploy(plan);
     const deployments = nodesOf<{ siteId: string; hash: string }>(plan, CODE_DEPLOYMENT);
     const changed = nodesOf<SiteInputs>(plan, TYPES.site).flatMap((site) => {
       const hash = deployments.find(({ inputs }) => inputs.siteId === site.id)?.inputs.hash;
@@ -187,6 +189,7 @@ export class LocalStack extends EventEmitter<Events> {
         ? { statusCode: 200, body: serviceBus.entity.describeSubscriptions() }
         : { statusCode: 403 };
     }
+    if (url.pathname.includes("/containers/")) return this.cloud.container(method, url.pathname, principal, body);
     const workflow = this.#workflows.find((each) => each.url.pathname === url.pathname);
     return workflow ? workflow.trigger(method, url, body) : this.cloud.site(method, url.pathname, principal);
   }

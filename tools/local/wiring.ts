@@ -1,3 +1,4 @@
+import { CheckpointStore } from "../../functions/azure/checkpoints";
 import { CHECKPOINT_CONTAINER, CONNECTIONS } from "../../functions/contract/settings";
 import { TYPES } from "../plan/arm/kinds";
 import { type Node, nodesOf, type SiteInputs } from "../plan/graph";
@@ -97,7 +98,8 @@ export class Wiring {
           hub: hub.name,
           group,
         };
-        const shared = this.#groups.get(group) ?? new ConsumerGroupListener(hub, address, checkpoints);
+        const shared =
+          this.#groups.get(group) ?? new ConsumerGroupListener(hub, address, new CheckpointStore(checkpoints, address));
         this.#groups.set(group, shared);
         return shared.join(listener);
       }

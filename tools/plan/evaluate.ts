@@ -6,7 +6,7 @@ import type {
   RegisterResourceResponse,
 } from "@pulumi/pulumi/proto/resource_pb";
 import { Arm, randomString } from "./arm/arm";
-import type { Properties } from "./arm/kinds";
+import { MOMENT, type Properties } from "./arm/kinds";
 import type { Evaluation, PlannedResource } from "./plan";
 import { revealed } from "./secrets";
 import { programConfig, type StackFile } from "./stack-file";
@@ -18,6 +18,9 @@ interface Monitor {
   ): void;
   registerResourceOutputs(request: RegisterResourceOutputsRequest, done: unknown): void;
 }
+
+// Not the real time, so that two plans of one stack are the same.
+const LONG_AGO = "2000-01-01T00:00:00.000Z";
 
 function finish(evaluation: Evaluation): void {
   process.send?.(evaluation, () => process.exit());
@@ -47,6 +50,7 @@ async function evaluate(file: StackFile): Promise<void> {
         urn: `read::${name}`,
         parent: "",
         dependencies: [],
+        propertyDependencies: {},
         protect: false,
         id,
         inputs: {},
@@ -57,7 +61,8 @@ async function evaluate(file: StackFile): Promise<void> {
     }
     if (type.startsWith("random:"))
       return { id: name, state: randomString(`${file.stack} ${name}`, inputs as Properties) };
-    if (!type.startsWith("azure-native:")) return { id: "", state: {} };
+    if (type === MOMENT) return { id: name, state: { ...(inputs as Properties), time: file.now ?? LONG_AGO } };
+    if (!type.startsWith("azure-native:")) return { id: type.startsWith("pulumi:providers:") ? name : "", state: {} };
     const created = arm.create(type, arm.withDefaults(type, `${file.stack} ${name}`, revealed(inputs as Properties)));
     return { id: created.id, state: created.outputs };
   };
@@ -80,6 +85,9 @@ async function evaluate(file: StackFile): Promise<void> {
         urn: response.getUrn(),
         parent: request.getParent(),
         dependencies: request.getDependenciesList(),
+        propertyDependencies: Object.fromEntries(
+          [...request.getPropertydependenciesMap().entries()].map(([key, urns]) => [key, urns.getUrnsList()]),
+        ),
         protect: request.getProtect() === true,
         id: response.getId(),
         inputs,

@@ -1,3 +1,6 @@
+import type * as pulumi from "@pulumi/pulumi";
+import type { QueueOutputs } from "../../infra/priority/priority-queue";
+import type { StreamOutputs } from "../../infra/stream/event-stream";
 import type { Properties } from "./arm/kinds";
 import type { Plan, PlannedResource } from "./plan";
 import { revealed } from "./secrets";
@@ -19,6 +22,16 @@ export interface SiteInputs {
 export interface RuleInputs {
   readonly subscriptionName: string;
   readonly sqlFilter: { readonly sqlExpression: string };
+}
+
+/** What `pulumi stack output` prints. */
+export interface StackOutputs {
+  readonly messages?: pulumi.Unwrap<QueueOutputs>;
+  readonly events?: pulumi.Unwrap<StreamOutputs>;
+}
+
+export function outputsOf(plan: Plan): StackOutputs {
+  return plan.outputs;
 }
 
 /** A plan's resources of one type, with secrets in the clear. `below` keeps those under one resource id. */

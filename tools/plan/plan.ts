@@ -13,6 +13,8 @@ export interface PlannedResource {
   readonly parent: string;
   /** The URNs that it waits for. */
   readonly dependencies: readonly string[];
+  /** By input, the URNs that its value comes from. */
+  readonly propertyDependencies: Readonly<Record<string, readonly string[]>>;
   readonly protect: boolean;
   /** It is the user's: the stack only reads it. */
   readonly external?: true;

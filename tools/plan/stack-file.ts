@@ -18,6 +18,8 @@ export interface StackFile {
   readonly root: string;
   /** @default Switchyard's own */
   readonly program?: string;
+  /** The time of the deployment. @default long ago */
+  readonly now?: string;
   /** As it stands under `config:`. */
   readonly config: Readonly<Record<string, unknown>>;
 }

@@ -1,7 +1,7 @@
 import type { Timing } from "../../contract/timing";
 import { unreachable } from "../describe";
 import { Held, type Place, type Standing, STRIKES } from "../place";
-import { sleep } from "../ports";
+import { sleep, type Table } from "../ports";
 import type { ProcessorPorts } from "../processor";
 import { pack, unpack } from "../stored";
 import { reportExpired, type StreamPartition } from "./partition";
@@ -23,6 +23,23 @@ interface ProgressRow {
   readonly suspectThrough: number;
   /** How often the event after `done` started alone and never finished. */
   readonly strikes: number;
+}
+
+function rowsOf(group: string): string {
+  return `progress-${group}`;
+}
+
+/** The last event that a group has finished in a partition, for those who only look. */
+export async function readDone(
+  table: Table,
+  group: string,
+  partitionId: string,
+  checkpoint: number | undefined,
+): Promise<number | undefined> {
+  const row = await table.get(rowsOf(group), partitionId);
+  const stored = row && (unpack(row) as ProgressRow);
+  if (checkpoint === undefined) return stored?.done;
+  return stored && stored.from <= checkpoint + 1 ? Math.max(stored.done, checkpoint) : checkpoint;
 }
 
 export interface Span {
@@ -186,7 +203,7 @@ export class Progress implements Place {
   }
 
   get #rows(): string {
-    return `progress-${this.partition.group}`;
+    return rowsOf(this.partition.group);
   }
 
   // A strike may belong to a run that is alive on the partition's former owner, so give that time to finish.

@@ -1,5 +1,7 @@
 import type { EventPosition } from "../../contract/poison";
 import type { Delivery } from "../item";
+import { Held } from "../place";
+import { sleep } from "../ports";
 import type { Log, Processor } from "../processor";
 import { Progress, type Span } from "./progress";
 
@@ -24,6 +26,7 @@ export class StreamConsumer {
     private readonly processor: Processor,
     private readonly group: string,
     private readonly readCheckpoint: ReadCheckpoint,
+    private readonly drainsAt = Infinity,
   ) {}
 
   async consume({ partitionId, events, retryCount }: Batch, log: Log): Promise<void> {
@@ -42,6 +45,7 @@ export class StreamConsumer {
       try {
         for (const event of events) {
           if (event.position.sequenceNumber <= progress.done) continue;
+          if (event.enqueuedAt.getTime() > this.drainsAt) await this.#stopShort(progress);
           await this.processor.settle(event, progress, log);
           progress.settled(event.position.sequenceNumber);
         }
@@ -60,6 +64,13 @@ export class StreamConsumer {
   /** Stores how far each batch got, so that an orderly stop repeats next to nothing. */
   async interrupt(): Promise<void> {
     await Promise.all([...this.#active].map((progress) => progress.interrupt()));
+  }
+
+  // Later events are held, not skipped: the checkpoint stays true for a successor, or for a change of mind.
+  async #stopShort(progress: Progress): Promise<never> {
+    await progress.hold();
+    await sleep(this.processor.ports.clock, this.processor.timing.longestBackoff);
+    throw new Held("this consumer is draining, and has come to its end in this partition");
   }
 
   async #begin(partitionId: string, span: Span, retryCount: number): Promise<Progress> {

@@ -1,39 +1,7 @@
-import { execFile } from "node:child_process";
 import { readFile } from "node:fs/promises";
-import { setTimeout } from "node:timers/promises";
-import { promisify } from "node:util";
+import { azureCliSession } from "./azure-cli";
 import { publish } from "./publish";
 
-// The CLI hands out a token only while it has five minutes left.
-const TOKEN_REUSE_MS = 4 * 60_000;
-
-/** Signs in as the Azure CLI does: a dynamic provider does not inherit azure-native's login, and a token must not be an input. */
 export async function deploy(siteId: string, zipFile: string): Promise<void> {
-  const [, , subscription = ""] = siteId.split("/");
-  let cached: { token: string; at: number } | undefined;
-  const token = async (): Promise<string> => {
-    if (!cached || Date.now() - cached.at > TOKEN_REUSE_MS) {
-      cached = {
-        token: await az("account", "get-access-token", "--subscription", subscription, "--query", "accessToken"),
-        at: Date.now(),
-      };
-    }
-    return cached.token;
-  };
-  const arm = await az("cloud", "show", "--query", "endpoints.resourceManager");
-  await publish({ arm, token, now: Date.now, sleep: setTimeout }, siteId, await readFile(zipFile));
-}
-
-async function az(...args: string[]): Promise<string> {
-  try {
-    // On Windows az is a batch file, which only a shell can start.
-    const { stdout } = await promisify(execFile)("az", [...args, "--output", "tsv"], {
-      shell: process.platform === "win32",
-    });
-    return stdout.trim();
-  } catch (error) {
-    throw new Error(`Deploying code needs the Azure CLI, signed in with \`az login\`. ${(error as Error).message}`, {
-      cause: error,
-    });
-  }
+  await publish(await azureCliSession(siteId), siteId, await readFile(zipFile));
 }

@@ -1,14 +1,7 @@
 /** Flex Consumption's deployment protocol, as azd and Core Tools speak it. No Pulumi here: the provider loads this bundled. */
 import { SITES_API_VERSION } from "../../../functions/contract/breaker";
 import { MAIN_FUNCTION } from "../../../functions/contract/settings";
-
-export interface Session {
-  /** Resource Manager's address. */
-  readonly arm: string;
-  token(): Promise<string>;
-  now(): number;
-  sleep(ms: number): Promise<void>;
-}
+import { accepted, request, type Session, Transient } from "./requests";
 
 interface Site {
   readonly name: string;
@@ -18,23 +11,14 @@ interface Site {
   };
 }
 
-interface Reply {
-  readonly status: number;
-  readonly text: string;
-}
-
 const STATUS = { cancelled: -1, failed: 3, succeeded: 4, conflict: 5, partial: 6 };
 const ROLE_DELAY = /InaccessibleStorageException|BlobUploadFailedException|AuthorizationPermissionMismatch/;
 const ROLES_SPREAD_MS = 10 * 60_000;
 const DEPLOYMENT_MS = 20 * 60_000;
 const START_MS = 5 * 60_000;
-const REQUEST_MS = 5 * 60_000;
 const RETRY_MS = 20_000;
 const POLL_MS = 2_000;
 const MOST_UNKNOWN_POLLS = 10;
-
-/** A failure that time may mend. */
-class Transient extends Error {}
 
 /** Puts a zip on an app, and returns once its function is listed. A stopped app stays stopped. */
 export async function publish(session: Session, siteId: string, zip: Uint8Array): Promise<void> {
@@ -101,29 +85,4 @@ async function persevere(session: Session, limitMs: number, everyMs: number, ste
         throw new Error(`Gave up after ${limitMs / 60_000} minutes. ${error.message}`, { cause: error });
     }
   }
-}
-
-/** Status 0 is no answer: a new app's host name takes a while to resolve. */
-async function request(session: Session, url: URL, zip?: Uint8Array): Promise<Reply> {
-  const headers = {
-    Authorization: `Bearer ${await session.token()}`,
-    ...(zip && { "Content-Type": "application/zip" }),
-  };
-  try {
-    const response = await fetch(url, {
-      headers,
-      signal: AbortSignal.timeout(REQUEST_MS),
-      ...(zip && { method: "POST", body: zip }),
-    });
-    return { status: response.status, text: await response.text() };
-  } catch (error) {
-    return { status: 0, text: `${url.host}: ${String((error as Error).cause ?? error)}` };
-  }
-}
-
-function accepted({ status, text }: Reply, what: string): string {
-  if (status >= 200 && status < 300) return text;
-  const transient = [0, 404, 408, 409, 429].includes(status) || status >= 500;
-  const advice = status === 401 || status === 403 ? " The Azure CLI's login needs Contributor on the app." : "";
-  throw new (transient ? Transient : Error)(`${what} failed: ${status || "no answer"} ${text}${advice}`);
 }

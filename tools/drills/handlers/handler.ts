@@ -8,7 +8,7 @@ const STEP_MS = 50;
 /** An ordinary handler, plus the faults that only a handler can have. */
 export function drillHandler(fixed: boolean): Handler<Message | StreamEvent> {
   return async (item, context) => {
-    const { fault } = item.json() as Payload;
+    const { ref, fault } = item.json() as Payload;
     if (fault?.handler === "exit") process.exit(1);
     while (fault?.handler === "spin");
     if (fault?.handler === "reject-until-fixed" && !fixed) throw new PermanentError("this handler has a bug");
@@ -16,6 +16,8 @@ export function drillHandler(fixed: boolean): Handler<Message | StreamEvent> {
       await setTimeout(STEP_MS);
       await context.yield();
     }
+
+    if (context.shadow) return context.log(`Would write ${ref}.`);
 
     const headers = {
       "Idempotency-Key": item.id,

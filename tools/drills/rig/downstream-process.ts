@@ -20,7 +20,7 @@ function send(report: Report): void {
 async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
   const { ref, fault = {} } = (await json(request)) as Payload;
   if (mode === "silent") return;
-  const [, app = ""] = (request.url ?? "").split("/");
+  const [, app = "", writer] = (request.url ?? "").split("/");
   const seen = requests.get(`${app} ${ref}`) ?? { total: 0, open: 0 };
   requests.set(`${app} ${ref}`, seen);
   const [earlier, overlapped] = [seen.total++, seen.open++ > 0];
@@ -33,6 +33,7 @@ async function serve(request: IncomingMessage, response: ServerResponse): Promis
       arrival: {
         ref,
         app,
+        writer,
         tier: tier?.toString(),
         id: decodeURIComponent(String(id)),
         attempt: Number(attempt),

@@ -31,14 +31,15 @@ export function ledgerOf(sent: readonly Sent[], arrivals: readonly Arrival[], po
   const furthest = new Map<string, number>();
   let [duplicates, outOfOrder] = [0, 0];
 
-  for (const { app, ref, redriven } of arrivals) {
+  for (const { app, writer = "", ref, redriven } of arrivals) {
     const index = indexOf.get(`${app} ${ref}`) ?? -1;
     const item = sent[index];
     if (!item) continue;
     if (arrived.has(item)) duplicates++;
     else if (item.partition !== undefined && !redriven) {
-      if (index < (furthest.get(item.partition) ?? -1)) outOfOrder++;
-      else furthest.set(item.partition, index);
+      const lane = `${writer} ${item.partition}`;
+      if (index < (furthest.get(lane) ?? -1)) outOfOrder++;
+      else furthest.set(lane, index);
     }
     arrived.add(item);
   }

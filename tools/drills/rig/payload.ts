@@ -21,6 +21,8 @@ export interface Arrival {
   readonly ref: string;
   /** The first part of its path: the tier, consumer or pool that sent it. */
   readonly app: string;
+  /** The second part, which tells apart two consumers that write to one downstream. */
+  readonly writer?: string;
   /** The tier that a message was handled in. */
   readonly tier?: string;
   readonly id: string;

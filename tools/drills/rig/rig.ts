@@ -12,22 +12,11 @@ import type { App } from "../../local/functions/app";
 import type { Subscription } from "../../local/service-bus/subscription";
 import type { LocalStack } from "../../local/stack";
 import type { Store } from "../../local/storage/storage";
+import { outputsOf, type StackOutputs } from "../../plan/graph";
 import type { Downstream } from "./downstream";
 import { type Ledger, ledgerOf, type Sent } from "./ledger";
 import type { Arrival } from "./payload";
 import { Traffic } from "./traffic";
-
-interface AppOutputs {
-  readonly poison: string;
-  readonly state: string;
-  readonly redrive?: string;
-  readonly group?: string;
-}
-
-interface Outputs {
-  readonly messages?: { readonly order: readonly string[]; readonly tiers: Readonly<Record<string, AppOutputs>> };
-  readonly events?: { readonly consumers: Readonly<Record<string, AppOutputs>> };
-}
 
 /** What was waited for did not happen. */
 export class NeverHappened extends Error {}
@@ -44,13 +33,13 @@ export class Rig {
   /** Most urgent first. */
   readonly tiers: readonly string[];
   readonly consumers: readonly string[];
-  readonly #outputs: Outputs;
+  readonly #outputs: StackOutputs;
 
   constructor(
     readonly stack: LocalStack,
     readonly downstream: Downstream,
   ) {
-    this.#outputs = stack.plan.outputs;
+    this.#outputs = outputsOf(stack.plan);
     this.tiers = this.#outputs.messages?.order ?? [];
     this.consumers = Object.keys(this.#outputs.events?.consumers ?? {});
     this.traffic = new Traffic(stack, this.consumers[0] ?? "", (tier) =>
@@ -68,9 +57,8 @@ export class Rig {
 
   store(name: string, kind: "poison" | "state" | "redrive"): Store {
     const { messages, events } = this.#outputs;
-    return this.stack.services.storage.find(
-      { ...messages?.tiers, ...events?.consumers }[name]?.[kind] ?? `${name}'s ${kind}`,
-    );
+    const urls: Partial<Record<typeof kind, string>> | undefined = events?.consumers[name] ?? messages?.tiers[name];
+    return this.stack.services.storage.find(urls?.[kind] ?? `${name}'s ${kind}`);
   }
 
   table(name: string): AzureTable {
@@ -79,6 +67,11 @@ export class Rig {
 
   poisonContainer(name: string): ContainerClient {
     return this.stack.services.storage.container(this.store(name, "poison"));
+  }
+
+  /** What the watcher says that a draining tier or consumer holds. */
+  async holds(name: string): Promise<string | undefined> {
+    return (await this.poisonContainer(name).getProperties()).metadata?.holds;
   }
 
   breaker(name: string): Promise<BreakerRow | undefined> {
@@ -127,10 +120,10 @@ export class Rig {
   }
 
   /** Waits until the brokers hold nothing more for any app, whatever became of it. */
-  async drained(): Promise<void> {
+  async drained(consumers = this.consumers): Promise<void> {
     const { serviceBus, eventHubs } = this.stack.services;
     const subscriptions = serviceBus?.entity.subscriptions.filter(({ id }) => !id.endsWith(`/${UNROUTED}`)) ?? [];
-    const groups = Object.values(this.#outputs.events?.consumers ?? {}).map(({ group = "" }) => group);
+    const groups = consumers.map((name) => this.#outputs.events?.consumers[name]?.group ?? name);
     const caughtUp = ({ reached, next }: Partition): boolean =>
       groups.every((group) => (reached.get(group) ?? -1) === next - 1);
     await this.until(

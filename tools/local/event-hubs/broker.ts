@@ -55,7 +55,7 @@ export class EventHubsBroker implements Broker {
     };
   }
 
-  manage(_entity: string, _principal: string | undefined, request: Message): unknown {
+  manage(_entity: string, principal: string | undefined, request: Message): unknown {
     const {
       operation,
       type,
@@ -64,6 +64,8 @@ export class EventHubsBroker implements Broker {
     } = request.application_properties as Record<string, string | undefined>;
     if (operation !== "READ") throw notImplemented(String(operation));
     this.#check(name?.toLowerCase(), String(name));
+    if (!this.access.allows(principal, "hub/send", this.hub.id))
+      authorise(this.access, principal, "hub/receive", this.hub.id);
     const { partitions } = this.hub;
     if (type === "com.microsoft:eventhub")
       return {
@@ -103,10 +105,7 @@ function startOf(partition: Partition, selector: string): number {
   if (bound === "@latest") return partition.next;
   const valueOf = (event: StoredEvent): number =>
     Number(field === "offset" ? event.offset : field === "enqueued-time" ? event.enqueuedAt : event.sequenceNumber);
-  return (
-    partition.read(0, Infinity).find((event) => valueOf(event) >= Number(bound) + (inclusive ? 0 : 1))
-      ?.sequenceNumber ?? partition.next
-  );
+  return partition.find((event) => valueOf(event) >= Number(bound) + (inclusive ? 0 : 1));
 }
 
 function stamped({ message, partitionKey, sequenceNumber, offset, enqueuedAt }: StoredEvent): Message {

@@ -1,9 +1,6 @@
 import { createHash } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { Message } from "rhea";
-import { TYPES } from "../../plan/arm/kinds";
-import { type Node, nodesOf } from "../../plan/graph";
-import type { Plan } from "../../plan/plan";
 
 export interface StoredEvent {
   readonly message: Message;
@@ -54,6 +51,11 @@ export class Partition extends EventEmitter {
     return this.#events.slice(start, start + most);
   }
 
+  /** The sequence number of the first event that passes `test`, or of the next to come. */
+  find(test: (event: StoredEvent) => boolean): number {
+    return this.#events.find(test)?.sequenceNumber ?? this.next;
+  }
+
   expireBefore(time: number): void {
     const kept = this.#events.findIndex(({ enqueuedAt }) => enqueuedAt.getTime() >= time);
     const count = kept < 0 ? this.#events.length : kept;
@@ -62,9 +64,12 @@ export class Partition extends EventEmitter {
   }
 }
 
-export interface HubInputs {
-  readonly partitionCount: number;
-  readonly retentionDescription: { readonly retentionTimeInHours: number };
+export interface HubDescription {
+  readonly id: string;
+  readonly name: string;
+  readonly groups: readonly string[];
+  readonly partitions: number;
+  readonly retentionMs: number;
 }
 
 /** learn.microsoft.com/azure/event-hubs/event-hubs-features */
@@ -76,11 +81,10 @@ export class Hub {
   readonly #retentionMs: number;
   #turn = 0;
 
-  constructor(plan: Plan, { id, azureName, inputs }: Node<HubInputs>) {
-    [this.id, this.name] = [id, azureName];
-    this.groups = ["$default", ...nodesOf(plan, TYPES.consumerGroup, id).map((group) => group.azureName.toLowerCase())];
-    this.partitions = Array.from({ length: inputs.partitionCount }, (_, index) => new Partition(String(index)));
-    this.#retentionMs = inputs.retentionDescription.retentionTimeInHours * 3_600_000;
+  constructor({ id, name, groups, partitions, retentionMs }: HubDescription) {
+    [this.id, this.name, this.#retentionMs] = [id, name, retentionMs];
+    this.groups = ["$default", ...groups.map((group) => group.toLowerCase())];
+    this.partitions = Array.from({ length: partitions }, (_, index) => new Partition(String(index)));
   }
 
   /** One key always goes to one partition, though not to the one that Azure's hash would choose. */

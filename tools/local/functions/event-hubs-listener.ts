@@ -1,5 +1,4 @@
-import type { ContainerClient } from "@azure/storage-blob";
-import { checkpointName, type PartitionAddress, readCheckpoint } from "../../../functions/azure/checkpoints";
+import type { CheckpointStore, HubAddress } from "../../../functions/azure/checkpoints";
 import { bodyOf, propertiesOf } from "../amqp/messages";
 import type { Hub, Partition, StoredEvent } from "../event-hubs/hub";
 import { available, type Listener, pause } from "./listener";
@@ -20,8 +19,8 @@ export class ConsumerGroupListener {
 
   constructor(
     private readonly hub: Hub,
-    private readonly address: Omit<PartitionAddress, "partitionId">,
-    private readonly checkpoints: ContainerClient,
+    private readonly address: HubAddress & { readonly group: string },
+    private readonly checkpoints: CheckpointStore,
   ) {}
 
   join(listener: Listener): void {
@@ -46,11 +45,17 @@ export class ConsumerGroupListener {
   }
 
   async #pump(listener: Listener, partition: Partition, ended: AbortSignal): Promise<void> {
-    const address = { ...this.address, partitionId: partition.id };
-    const batchSize = listener.host.extensions?.eventHubs?.maxEventBatchSize ?? 100;
-    let from = ((await readCheckpoint(this.checkpoints, address)) ?? -1) + 1;
+    const { group } = this.address;
+    const { maxEventBatchSize: batchSize = 100, initialOffsetOptions } = listener.host.extensions?.eventHubs ?? {};
+    const checkpoint = await this.checkpoints.read(group, partition.id);
+    const since =
+      initialOffsetOptions?.type === "fromEnqueuedTime" ? Date.parse(initialOffsetOptions.enqueuedTimeUtc) : 0;
+    let from = checkpoint === undefined ? undefined : checkpoint + 1;
     while (!ended.aborted) {
-      const events = partition.read(from, batchSize);
+      const events = partition.read(
+        from ?? partition.find(({ enqueuedAt }) => enqueuedAt.getTime() >= since),
+        batchSize,
+      );
       const last = events.at(-1);
       if (!last) {
         await available(partition, ended);
@@ -59,9 +64,8 @@ export class ConsumerGroupListener {
       }
       await this.#execute(listener, partition, events);
       if (listener.stopping.aborted) return;
-      const metadata = { offset: last.offset, sequencenumber: String(last.sequenceNumber) };
-      await this.checkpoints.getBlockBlobClient(checkpointName(address)).upload("", 0, { metadata });
-      partition.reached.set(address.group, Math.max(last.sequenceNumber, partition.reached.get(address.group) ?? -1));
+      await this.checkpoints.write(group, { ...last, partitionId: partition.id });
+      partition.reached.set(group, Math.max(last.sequenceNumber, partition.reached.get(group) ?? -1));
       from = last.sequenceNumber + 1;
     }
   }

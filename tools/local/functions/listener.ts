@@ -6,7 +6,11 @@ export interface HostJson {
   readonly functionTimeout?: string;
   readonly extensions?: {
     readonly serviceBus?: { readonly maxConcurrentCalls?: number; readonly maxAutoLockRenewalDuration?: string };
-    readonly eventHubs?: { readonly maxEventBatchSize?: number };
+    readonly eventHubs?: {
+      readonly maxEventBatchSize?: number;
+      readonly initialOffsetOptions?:
+        { readonly type: "fromStart" } | { readonly type: "fromEnqueuedTime"; readonly enqueuedTimeUtc: string };
+    };
     readonly queues?: { readonly visibilityTimeout?: string; readonly messageEncoding?: string };
   };
 }

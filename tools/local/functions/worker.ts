@@ -15,7 +15,7 @@ interface ProgrammingModel {
 }
 
 const functions = new Map<string, { metadata: FunctionMetadata; handler: unknown }>();
-const terminateHooks: ((context: object) => unknown)[] = [];
+const hooks: Partial<Record<string, ((context: object) => unknown)[]>> = { appStart: [], appTerminate: [] };
 let model: ProgrammingModel | undefined;
 
 function send(message: FromWorker): void {
@@ -37,8 +37,7 @@ const core = {
     functions.set(metadata.name, { metadata, handler });
   },
   registerHook(name: string, hook: (context: object) => unknown) {
-    if (name !== "appTerminate") throw new Error(`The local host does not implement the hook ${name}.`);
-    terminateHooks.push(hook);
+    if (!hooks[name]?.push(hook)) throw new Error(`The local host does not implement the hook ${name}.`);
   },
 };
 
@@ -58,7 +57,7 @@ async function invoke({ id, name, request }: ToWorker & { kind: "invoke" }): Pro
 }
 
 async function terminate(): Promise<void> {
-  for (const hook of terminateHooks) await hook({});
+  for (const hook of hooks.appTerminate ?? []) await hook({});
   process.exit(0);
 }
 
@@ -71,6 +70,7 @@ async function main(): Promise<void> {
   });
   const manifest = resolve("package.json");
   createRequire(manifest)(`./${(JSON.parse(readFileSync(manifest, "utf8")) as { main: string }).main}`);
+  for (const hook of hooks.appStart ?? []) await hook({});
   await model?.getCapabilities({});
   process.on("message", (message: ToWorker) => void (message.kind === "invoke" ? invoke(message) : terminate()));
   send({ kind: "loaded", functions: [...functions.values()].map(({ metadata }) => metadata) });

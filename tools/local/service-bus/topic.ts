@@ -26,7 +26,12 @@ export class Topic {
 
   constructor(plan: Plan, { id, azureName }: Node) {
     [this.id, this.name] = [id, azureName];
-    for (const node of nodesOf<SubscriptionInputs>(plan, TYPES.subscription, id)) {
+    this.deploy(plan);
+  }
+
+  /** Gives each subscription the rules in `plan`. It keeps its messages. */
+  deploy(plan: Plan): void {
+    for (const node of nodesOf<SubscriptionInputs>(plan, TYPES.subscription, this.id)) {
       const {
         lockDuration = "PT1M",
         maxDeliveryCount = 10,
@@ -36,7 +41,9 @@ export class Topic {
       const rules = nodesOf<RuleInputs>(plan, TYPES.rule, node.id).map(({ inputs }) =>
         parseFilter(inputs.sqlFilter.sqlExpression),
       );
-      const subscription = new Subscription(node.id, (minutes * 60 + seconds) * 1000, maxDeliveryCount);
+      const subscription =
+        this.subscription(node.azureName) ??
+        new Subscription(node.id, (minutes * 60 + seconds) * 1000, maxDeliveryCount);
       // With no rule of its own, a subscription still has the match-all $Default.
       this.#routes.set(node.azureName.toLowerCase(), {
         subscription,

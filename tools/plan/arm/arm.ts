@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { guidFrom, type Kind, KINDS, type Properties, TYPES } from "./kinds";
 
 const SUBSCRIPTION = "/subscriptions/00000000-0000-0000-0000-000000000000";
@@ -12,6 +13,7 @@ export interface ArmResource {
 /** Resource Manager, as far as Switchyard uses it. `plan` and the engine test's provider both stand on it. */
 export class Arm {
   readonly #resources = new Map<string, ArmResource>();
+  readonly #adopted = new Set<string>();
 
   all(type?: string): ArmResource[] {
     return [...this.#resources.values()].filter((resource) => !type || resource.type === type);
@@ -37,7 +39,7 @@ export class Arm {
     const name = String(resource.outputs.name);
     const kind = kindOf(type);
     const refusal = kind.name.test(name)
-      ? (this.#missingParent(resource) ?? kind.refusal?.(inputs) ?? this.#conflict(resource))
+      ? (this.#missingParent(resource) ?? this.#frozen(resource) ?? kind.refusal?.(inputs) ?? this.#conflict(resource))
       : "the name is invalid";
     if (refusal) throw new Error(`Azure would refuse ${type} ${name}: ${refusal}.`);
     this.#resources.set(resource.id.toLowerCase(), resource);
@@ -57,6 +59,12 @@ export class Arm {
   }
 
   invoke(token: string, args: Properties): Properties {
+    // The user's own, on trust.
+    if (token === "azure-native:resources:getResourceGroup") {
+      const { id, outputs } = this.update(TYPES.resourceGroup, args);
+      this.#adopted.add(id);
+      return { id, ...outputs };
+    }
     if (token !== "azure-native:logic:listWorkflowTriggerCallbackUrl")
       throw new Error(`The model of Azure has no function ${token}.`);
     const workflow = this.find(describe(TYPES.workflow, args).id);
@@ -66,13 +74,23 @@ export class Arm {
     return { value: callbackUrl(workflow.id) };
   }
 
-  #missingParent({ id, inputs }: ArmResource): string | undefined {
-    const { scope } = inputs;
-    const parent =
-      typeof scope === "string" ? scope : id.replace(/(\/providers\/[^/]+|\/\w+Services\/default)?\/[^/]+\/[^/]+$/, "");
-    // A role may apply to something outside this stack's resource group.
-    const ours = typeof scope !== "string" || this.find(scope.split("/", 5).join("/"));
-    return parent !== SUBSCRIPTION && ours && !this.find(parent) ? `${parent} does not exist` : undefined;
+  #missingParent({ type, id }: ArmResource): string | undefined {
+    const parent = id.replace(/(\/providers\/[^/]+|\/\w+Services\/default)?\/[^/]+\/[^/]+$/, "");
+    // These may be on something outside this stack's resource group.
+    const reachesOut = type === TYPES.roleAssignment || type === TYPES.consumerGroup;
+    const theirs = reachesOut && !this.find(id.split("/", 9).join("/")) && !this.#isInOwnGroup(id);
+    return parent !== SUBSCRIPTION && !theirs && !this.find(parent) ? `${parent} does not exist` : undefined;
+  }
+
+  #isInOwnGroup(id: string): boolean {
+    const group = this.find(id.split("/", 5).join("/"));
+    return group !== undefined && !this.#adopted.has(group.id);
+  }
+
+  #frozen({ type, id, inputs }: ArmResource): string | undefined {
+    const [before, { frozen }] = [this.find(id), kindOf(type)];
+    const changed = before && frozen && !isDeepStrictEqual(frozen(before.inputs), frozen(inputs));
+    return changed ? `it cannot change to ${JSON.stringify(frozen(inputs))}` : undefined;
   }
 
   #conflict({ type, id, inputs }: ArmResource): string | undefined {
@@ -112,12 +130,12 @@ function describe(type: string, inputs: Properties): ArmResource {
     if (typeof value !== "string") throw new Error(`${type} needs ${key}.`);
     return value;
   });
-  const id = kind.path.startsWith("{scope}") ? path : SUBSCRIPTION + path;
+  const id = kind.path.startsWith("{") ? path : SUBSCRIPTION + path;
   const name = String(inputs[pathInputs(type).at(-1) ?? ""]);
   return { type, id, inputs, outputs: { name, ...kind.outputs?.(name, id) } };
 }
 
-function pathInputs(type: string): string[] {
+export function pathInputs(type: string): string[] {
   return [...kindOf(type).path.matchAll(/\{(\w+)\}/g)].map(([, key = ""]) => key);
 }
 

@@ -1,6 +1,9 @@
 /** The resource types that Switchyard uses, with Azure's rules for them. Stated apart from `infra`, which they judge. */
 import { createHash } from "node:crypto";
 import { parseFilter } from "../../../functions/contract/filter/parse";
+import { TYPES } from "../../../functions/contract/resource-types";
+
+export { TYPES };
 
 export type Properties = Record<string, unknown>;
 
@@ -11,40 +14,15 @@ export interface Kind {
   readonly name: RegExp;
   /** Inputs, besides those in the path, whose change replaces it. */
   readonly replacedBy?: readonly string[];
+  /** Inputs that preview as an update, which Azure then refuses. */
+  readonly frozen?: (inputs: Properties) => unknown;
   readonly outputs?: (name: string, id: string) => Properties;
   /** Why Azure would refuse these inputs. */
   readonly refusal?: (inputs: Properties) => string | undefined;
 }
 
-export const TYPES = {
-  resourceGroup: "azure-native:resources:ResourceGroup",
-  account: "azure-native:storage:StorageAccount",
-  blobService: "azure-native:storage:BlobServiceProperties",
-  container: "azure-native:storage:BlobContainer",
-  table: "azure-native:storage:Table",
-  queue: "azure-native:storage:Queue",
-  workspace: "azure-native:operationalinsights:Workspace",
-  insights: "azure-native:applicationinsights:Component",
-  actionGroup: "azure-native:monitor:ActionGroup",
-  queryRule: "azure-native:monitor:ScheduledQueryRule",
-  identity: "azure-native:managedidentity:UserAssignedIdentity",
-  roleAssignment: "azure-native:authorization:RoleAssignment",
-  roleDefinition: "azure-native:authorization:RoleDefinition",
-  serviceBus: "azure-native:servicebus:Namespace",
-  topic: "azure-native:servicebus:Topic",
-  subscription: "azure-native:servicebus:Subscription",
-  rule: "azure-native:servicebus:Rule",
-  eventHubs: "azure-native:eventhub:Namespace",
-  hub: "azure-native:eventhub:EventHub",
-  consumerGroup: "azure-native:eventhub:ConsumerGroup",
-  gridTopic: "azure-native:eventgrid:Topic",
-  gridSubscription: "azure-native:eventgrid:TopicEventSubscription",
-  workflow: "azure-native:logic:Workflow",
-  plan: "azure-native:web:AppServicePlan",
-  site: "azure-native:web:WebApp",
-} as const;
-
 export const CODE_DEPLOYMENT = "pulumi-nodejs:dynamic/switchyard:CodeDeployment";
+export const MOMENT = "pulumi-nodejs:dynamic/switchyard:Moment";
 
 /** Repeatable, so that two plans of one stack are the same. */
 export function guidFrom(seed: string): string {
@@ -58,11 +36,16 @@ const IN_GROUP = "/resourceGroups/{resourceGroupName}/providers";
 const ACCOUNT = `${IN_GROUP}/Microsoft.Storage/storageAccounts/{accountName}`;
 const TOPIC = `${IN_GROUP}/Microsoft.ServiceBus/namespaces/{namespaceName}/topics/{topicName}`;
 const HUB = `${IN_GROUP}/Microsoft.EventHub/namespaces/{namespaceName}/eventhubs/{eventHubName}`;
+const NETWORK = `${IN_GROUP}/Microsoft.Network/virtualNetworks/{virtualNetworkName}`;
+const ENDPOINT = `${IN_GROUP}/Microsoft.Network/privateEndpoints/{privateEndpointName}`;
+const ZONE = `${IN_GROUP}/Microsoft.Network/privateDnsZones/{privateZoneName}`;
+const NETWORK_NAME = /^[a-z0-9][\w.-]{0,62}\w$/i;
 const GUID = /^[0-9a-f-]{36}$/;
 const NAMESPACE = /^[a-z][a-z0-9-]{4,48}[a-z0-9](?<!-sb|-mgmt)$/i;
 const ENTITY = /^[a-z0-9]([\w.-]{0,48}[a-z0-9])?$/i;
 const STORE = /^(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*$/;
 const MONITOR = /^[^*<>%{}&:\\?+/#|]{1,260}$/;
+const skuName = ({ sku }: Properties): unknown => (sku as Properties).name;
 const namespaceOutputs = (name: string): Properties => ({
   serviceBusEndpoint: `https://${name}.servicebus.windows.net:443/`,
 });
@@ -77,6 +60,7 @@ export const KINDS: Readonly<Record<string, Kind>> = {
     path: ACCOUNT,
     name: /^[a-z0-9]{3,24}$/,
     replacedBy: ["location"],
+    frozen: skuName,
     outputs: (name) => ({
       primaryEndpoints: Object.fromEntries(
         ["blob", "table", "queue"].map((service) => [service, `https://${name}.${service}.core.windows.net/`]),
@@ -100,6 +84,14 @@ export const KINDS: Readonly<Record<string, Kind>> = {
   },
   [TYPES.actionGroup]: { path: `${IN_GROUP}/Microsoft.Insights/actionGroups/{actionGroupName}`, name: MONITOR },
   [TYPES.queryRule]: { path: `${IN_GROUP}/Microsoft.Insights/scheduledQueryRules/{ruleName}`, name: MONITOR },
+  [TYPES.diagnostics]: { path: "{resourceUri}/providers/Microsoft.Insights/diagnosticSettings/{name}", name: MONITOR },
+  [TYPES.network]: { path: NETWORK, name: NETWORK_NAME },
+  // Flex Consumption refuses a subnet with an underscore in its name.
+  [TYPES.subnet]: { path: `${NETWORK}/subnets/{subnetName}`, name: /^[a-z0-9][a-z0-9.-]{0,79}$/i },
+  [TYPES.endpoint]: { path: ENDPOINT, name: NETWORK_NAME, frozen: ({ subnet }) => subnet },
+  [TYPES.zoneGroup]: { path: `${ENDPOINT}/privateDnsZoneGroups/{privateDnsZoneGroupName}`, name: NETWORK_NAME },
+  [TYPES.zone]: { path: ZONE, name: /^[a-z0-9-]+(\.[a-z0-9-]+)+$/ },
+  [TYPES.zoneLink]: { path: `${ZONE}/virtualNetworkLinks/{virtualNetworkLinkName}`, name: NETWORK_NAME },
   [TYPES.identity]: {
     path: `${IN_GROUP}/Microsoft.ManagedIdentity/userAssignedIdentities/{resourceName}`,
     name: /^[a-z0-9][\w-]{2,127}$/i,
@@ -117,6 +109,7 @@ export const KINDS: Readonly<Record<string, Kind>> = {
   [TYPES.serviceBus]: {
     path: `${IN_GROUP}/Microsoft.ServiceBus/namespaces/{namespaceName}`,
     name: NAMESPACE,
+    frozen: skuName,
     outputs: namespaceOutputs,
   },
   [TYPES.topic]: { path: TOPIC, name: ENTITY, replacedBy: ["requiresDuplicateDetection", "enablePartitioning"] },
@@ -129,9 +122,10 @@ export const KINDS: Readonly<Record<string, Kind>> = {
   [TYPES.eventHubs]: {
     path: `${IN_GROUP}/Microsoft.EventHub/namespaces/{namespaceName}`,
     name: NAMESPACE,
+    frozen: skuName,
     outputs: namespaceOutputs,
   },
-  [TYPES.hub]: { path: HUB, name: ENTITY },
+  [TYPES.hub]: { path: HUB, name: ENTITY, frozen: ({ partitionCount }) => partitionCount },
   [TYPES.consumerGroup]: { path: `${HUB}/consumergroups/{consumerGroupName}`, name: ENTITY },
   [TYPES.gridTopic]: {
     path: `${IN_GROUP}/Microsoft.EventGrid/topics/{topicName}`,

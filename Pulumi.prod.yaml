@@ -1,0 +1,25 @@
+config:
+  azure-native:location: westeurope
+  switchyard:protect: true # Pulumi refuses to delete whatever holds data
+  switchyard:sku: premium
+  switchyard:zoneRedundant: true
+  switchyard:network: private # or the ids of your own subnets and DNS zones
+  switchyard:tiers:
+    - name: high
+      maxInstances: 100
+      target: 10s
+    - name: low
+      maxInstances: 40
+      promoteAfter: 15m
+  switchyard:stream:
+    partitions: 16
+    retention: 14d
+    consumers:
+      - name: orders
+        handler: functions/handlers/order-event.ts
+        maxInstances: 16
+  switchyard:producers: [] # object ids of the apps that send
+  switchyard:operators: [] # object ids of the people or groups on call
+  switchyard:notify: [oncall@example.com]
+  switchyard:mailFrom: switchyard@example.com
+  switchyard:tags: { environment: production }

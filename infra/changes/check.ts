@@ -1,0 +1,18 @@
+import { type DrainMark, STORAGE_API_VERSION } from "../../functions/contract/draining";
+import { azureCliSession } from "../hosting/deploy/azure-cli";
+import { accepted, request } from "../hosting/deploy/requests";
+import { type Layout, objections } from "./objections";
+
+/** Azure is asked only about what is being removed. */
+export function check(before: Layout, after: Layout): Promise<string[]> {
+  return objections(before, after, readMark, Date.now());
+}
+
+async function readMark(id: string): Promise<Partial<DrainMark>> {
+  const session = await azureCliSession(id);
+  const reply = await request(session, new URL(`${id}?api-version=${STORAGE_API_VERSION}`, session.arm));
+  const container = JSON.parse(accepted(reply, "Reading its poison container", "Reader")) as {
+    properties: { metadata?: DrainMark };
+  };
+  return container.properties.metadata ?? {};
+}

@@ -1,0 +1,113 @@
+import * as network from "@pulumi/azure-native/network";
+import * as privatedns from "@pulumi/azure-native/privatedns";
+import type * as pulumi from "@pulumi/pulumi";
+import { DNS_ZONES, type EndpointKind, type OwnNetwork, zoneAmong } from "../config/network";
+import type { Foundation } from "./foundation";
+import type { Target } from "./grants";
+
+// Flex wants at least a /26 when apps share a subnet.
+const RANGES = { network: "10.240.0.0/22", apps: "10.240.0.0/23", endpoints: "10.240.2.0/26" };
+
+/** The subnets that the apps and the private endpoints are in, and the zones that name the endpoints. */
+export class PrivateNetwork {
+  readonly appSubnet: pulumi.Input<string>;
+  /** An app can reach nothing, not even its code, until these exist. */
+  readonly ready: pulumi.Resource[] = [];
+  readonly #endpointSubnet: pulumi.Input<string>;
+  readonly #zoneFor: (kind: EndpointKind) => pulumi.Input<string> | undefined;
+
+  constructor(
+    private readonly foundation: Foundation,
+    given: OwnNetwork | "private",
+  ) {
+    if (given !== "private") {
+      [this.appSubnet, this.#endpointSubnet] = [given.appSubnet, given.endpointSubnet];
+      this.#zoneFor = (kind) => zoneAmong(given.dnsZones, DNS_ZONES[kind]);
+      return;
+    }
+    const { key, placement } = foundation;
+    const vnet = new network.VirtualNetwork(
+      key,
+      {
+        ...placement,
+        virtualNetworkName: foundation.nameFor("network", key),
+        addressSpace: { addressPrefixes: [RANGES.network] },
+      },
+      // A refresh copies the subnets into its inputs.
+      { parent: foundation, ignoreChanges: ["subnets"] },
+    );
+    const place = { resourceGroupName: placement.resourceGroupName, virtualNetworkName: vnet.name };
+    const apps = new network.Subnet(
+      `${key}-apps`,
+      {
+        ...place,
+        subnetName: "apps",
+        addressPrefix: RANGES.apps,
+        delegations: [{ name: "flex", serviceName: "Microsoft.App/environments" }],
+      },
+      { parent: vnet },
+    );
+    const endpoints = new network.Subnet(
+      `${key}-endpoints`,
+      { ...place, subnetName: "endpoints", addressPrefix: RANGES.endpoints },
+      // Azure makes one change to a network at a time.
+      { parent: vnet, dependsOn: [apps] },
+    );
+    [this.appSubnet, this.#endpointSubnet] = [apps.id, endpoints.id];
+    const zones = new Map<EndpointKind, pulumi.Output<string>>();
+    this.#zoneFor = (kind) => zones.get(kind) ?? zones.set(kind, this.#declareZone(kind, vnet)).get(kind);
+  }
+
+  connect({ key: target, id }: Target, kind: EndpointKind, parent: pulumi.Resource): void {
+    const { placement } = this.foundation;
+    const key = `${target}-${kind}`;
+    const endpoint = new network.PrivateEndpoint(
+      key,
+      {
+        ...placement,
+        privateEndpointName: this.foundation.nameFor("endpoint", key),
+        subnet: { id: this.#endpointSubnet },
+        privateLinkServiceConnections: [{ name: kind, privateLinkServiceId: id, groupIds: [kind] }],
+      },
+      // Azure cannot move one to another subnet.
+      { parent, replaceOnChanges: ["subnet"], deleteBeforeReplace: true },
+    );
+    this.ready.push(endpoint);
+    const privateDnsZoneId = this.#zoneFor(kind);
+    if (!privateDnsZoneId) return;
+    this.ready.push(
+      new network.PrivateDnsZoneGroup(
+        key,
+        {
+          resourceGroupName: placement.resourceGroupName,
+          privateEndpointName: endpoint.name,
+          privateDnsZoneGroupName: "default",
+          privateDnsZoneConfigs: [{ name: kind, privateDnsZoneId }],
+        },
+        { parent: endpoint, replaceWith: [endpoint] },
+      ),
+    );
+  }
+
+  #declareZone(kind: EndpointKind, vnet: network.VirtualNetwork): pulumi.Output<string> {
+    const key = `${this.foundation.key}-${kind}`;
+    const place = { ...this.foundation.placement, location: "global" };
+    const zone = new privatedns.PrivateZone(key, { ...place, privateZoneName: DNS_ZONES[kind] }, { parent: vnet });
+    this.ready.push(
+      new privatedns.VirtualNetworkLink(
+        key,
+        {
+          ...place,
+          privateZoneName: zone.name,
+          virtualNetworkLinkName: vnet.name,
+          virtualNetwork: { id: vnet.id },
+          registrationEnabled: false,
+          // Otherwise the zone hides every account and namespace that has a private endpoint in some other network.
+          resolutionPolicy: "NxDomainRedirect",
+        },
+        { parent: zone },
+      ),
+    );
+    return zone.id;
+  }
+}

@@ -1,0 +1,87 @@
+import * as pulumi from "@pulumi/pulumi";
+import { CONNECTIONS, type ConsumerSettings } from "../../functions/contract/settings";
+import {
+  declareGuardedApp,
+  declarePoisonStore,
+  type GuardedApp,
+  poisonConnection,
+  workerSettings,
+} from "../breaker/guarded-app";
+import { withDefaults } from "../config/app";
+import type { ConsumerConfig } from "../config/stream";
+import type { Foundation } from "../foundation/foundation";
+import { childName } from "../foundation/names";
+import type { Account, Store } from "../foundation/storage";
+import { bundleApp } from "../hosting/bundle";
+import type { Connection, Deferred } from "../hosting/function-app";
+import { compileHandler } from "../hosting/handlers";
+import { consumerHost } from "../hosting/host-json";
+import { projectRoot } from "../hosting/project";
+import type { Group, Hub } from "./hub";
+
+/** What a stream's consumers share. */
+export interface Stream {
+  readonly foundation: Foundation;
+  readonly parent: pulumi.Resource;
+  readonly hub: Hub;
+  readonly retentionMs: number;
+  /** The host keeps checkpoints in its own account, all of which it must own. So only consumers use this one. */
+  readonly account: Account;
+  readonly checkpoints: Store;
+}
+
+/** Which events a consumer takes. */
+export interface Span {
+  readonly startsAt: pulumi.Input<string> | undefined;
+  readonly inheritsFrom: string | undefined;
+  readonly drainsAt: pulumi.Input<string> | undefined;
+}
+
+export interface Consumer extends Span {
+  readonly config: ConsumerConfig;
+  readonly guarded: GuardedApp;
+  readonly group: Group;
+  readonly poison: Store;
+  readonly redrive: Store;
+}
+
+export function declareConsumer(key: string, config: ConsumerConfig, span: Span, stream: Stream): Consumer {
+  const { foundation, parent, hub, retentionMs } = stream;
+  const hosting = withDefaults(config);
+  const group = hub.groupOf(config);
+  const storeOptions = { ...foundation.protection(config.draining || config.shadow), parent };
+  const poison = declarePoisonStore(key, foundation, storeOptions);
+  const redrive = foundation.dataStorage.queue(`${key}-redrive`, childName("redrive", key), storeOptions);
+  foundation.allow("operators", { role: "Storage Queue Data Message Sender", target: redrive });
+
+  const worker = { ...workerSettings(key, hosting), retentionMs, ...(config.shadow && { shadow: true }) };
+  const own: Deferred<Omit<ConsumerSettings, keyof typeof worker>> = {
+    fullyQualifiedNamespace: hub.host,
+    hub: hub.name,
+    group: group.name,
+    redriveQueue: redrive.name,
+    inheritsFrom: span.inheritsFrom,
+    drainsAt: span.drainsAt,
+  };
+  const connections: Record<string, Connection> = {
+    [CONNECTIONS.eventHubs]: { address: { fullyQualifiedNamespace: hub.host }, access: group.access },
+    [CONNECTIONS.poison]: poisonConnection(poison),
+    // Its role on the host's account covers this.
+    [CONNECTIONS.checkpoints]: { address: { endpoint: stream.checkpoints.url }, access: [] },
+    [CONNECTIONS.redrive]: {
+      address: { queueServiceUri: foundation.dataStorage.serviceUrl("queue") },
+      // Message Processor cannot keep a message hidden while its handler runs.
+      access: [{ role: "Storage Queue Data Contributor", target: redrive }],
+    },
+  };
+  const compiled = compileHandler("consumer", config.handler);
+  const bundle = pulumi
+    .output(span.startsAt)
+    .apply((startsAt) => bundleApp(projectRoot(), compiled, consumerHost(worker, config.batchSize, startsAt)));
+  const guarded = declareGuardedApp(
+    key,
+    { foundation, hosting, hostStorage: stream.account, bundle, settings: { ...worker, ...own }, connections },
+    storeOptions,
+  );
+  return { ...span, config, guarded, group, poison, redrive };
+}

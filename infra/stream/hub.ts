@@ -1,0 +1,135 @@
+import * as eventhub from "@pulumi/azure-native/eventhub";
+import { Provider } from "@pulumi/azure-native/provider";
+import * as pulumi from "@pulumi/pulumi";
+import { HUB } from "../../functions/contract/routing";
+import { type ConsumerConfig, HOUR_MS, HUB_ID } from "../config/stream";
+import { brokerArgs, brokerOptions } from "../foundation/broker";
+import type { Foundation } from "../foundation/foundation";
+import type { Access, Target } from "../foundation/grants";
+
+export interface Group {
+  readonly name: pulumi.Input<string>;
+  /** Empty if the hub's owner has to grant it. */
+  readonly access: readonly Access[];
+}
+
+/** The stack's own hub, or another team's. */
+export interface Hub {
+  readonly id: pulumi.Input<string>;
+  readonly host: pulumi.Input<string>;
+  readonly name: string;
+  /** Lets one see how far the partitions have got. Empty if the hub's owner has to grant it. */
+  readonly reading: readonly Access[];
+  groupOf(consumer: ConsumerConfig): Group;
+}
+
+interface Surroundings {
+  readonly key: string;
+  readonly foundation: Foundation;
+  readonly parent: pulumi.Resource;
+  readonly guard: pulumi.Resource;
+}
+
+type Place = Record<"resourceGroupName" | "namespaceName" | "eventHubName", pulumi.Input<string>>;
+
+export function declareHub(
+  { partitions, retentionMs }: { partitions: number; retentionMs: number },
+  surroundings: Surroundings,
+): Hub {
+  const { key, foundation, parent, guard } = surroundings;
+  const common = brokerArgs(foundation);
+  const namespace = new eventhub.Namespace(
+    key,
+    {
+      ...foundation.placement,
+      ...common,
+      namespaceName: foundation.nameFor("eventHubs", key),
+      sku: { ...common.sku, capacity: 1 },
+    },
+    { ...brokerOptions(foundation), parent, dependsOn: [guard] },
+  );
+  foundation.network?.connect({ key: `${key}-hubs`, id: namespace.id }, "namespace", parent);
+  const place = { resourceGroupName: foundation.resourceGroup.name, namespaceName: namespace.name };
+  const hub = new eventhub.EventHub(
+    key,
+    {
+      ...place,
+      eventHubName: HUB,
+      partitionCount: partitions,
+      retentionDescription: { cleanupPolicy: "Delete", retentionTimeInHours: retentionMs / HOUR_MS },
+    },
+    { ...foundation.protection(), parent },
+  );
+
+  const target = { key: `${key}-hub`, id: hub.id };
+  const sending: Access = { role: "Azure Event Hubs Data Sender", target };
+  foundation.allow("producers", sending);
+  foundation.allow("operators", sending, receiving(target));
+  return {
+    id: hub.id,
+    host: namespace.serviceBusEndpoint.apply((endpoint) => new URL(endpoint).hostname),
+    name: HUB,
+    reading: [receiving(target)],
+    groupOf: (consumer) => declareGroup(consumer, { ...place, eventHubName: hub.name }, target, surroundings),
+  };
+}
+
+/** It is never read or sent to. Only a consumer with no `group` of its own makes anything on it. */
+export function existingHub(id: string, consumers: readonly ConsumerConfig[], surroundings: Surroundings): Hub {
+  const [, subscriptionId = "", resourceGroupName = "", namespaceName = "", name = ""] = HUB_ID.exec(id) ?? [];
+  const place = { resourceGroupName, namespaceName, eventHubName: name };
+  const target = { key: `${surroundings.key}-hub`, id };
+  const managed = consumers.some(({ group }) => !group);
+  const provider = managed ? providerFor(subscriptionId, surroundings) : undefined;
+  return {
+    id,
+    host: `${namespaceName.toLowerCase()}.servicebus.windows.net`,
+    name,
+    reading: managed ? [receiving(target)] : [],
+    groupOf: (consumer) =>
+      consumer.group
+        ? { name: consumer.group, access: [] }
+        : declareGroup(consumer, place, target, surroundings, provider),
+  };
+}
+
+// On the hub, not the group: the trigger first reads the hub's properties.
+function receiving(target: Target, ...after: pulumi.Resource[]): Access {
+  return { role: "Azure Event Hubs Data Receiver", target, after };
+}
+
+function declareGroup(
+  { name, group: consumerGroupName = name, draining, shadow }: ConsumerConfig,
+  place: Place,
+  target: Target,
+  { key, foundation, parent, guard }: Surroundings,
+  provider?: Provider,
+): Group {
+  // Named for the group, so that a renamed consumer that keeps its group keeps this resource.
+  const group = new eventhub.ConsumerGroup(
+    `${key}-group-${consumerGroupName}`,
+    { ...place, consumerGroupName },
+    { ...foundation.protection(draining || shadow), parent, provider, dependsOn: [guard] },
+  );
+  return { name: group.name, access: [receiving(target, group)] };
+}
+
+// The hub may be in another subscription. A provider of our own reads the environment, but not the stack's config.
+function providerFor(subscriptionId: string, { key, parent }: Surroundings): Provider {
+  const config = new pulumi.Config("azure-native");
+  const login = {
+    tenantId: config.get("tenantId"),
+    clientId: config.get("clientId"),
+    clientSecret: config.getSecret("clientSecret"),
+    useOidc: config.getBoolean("useOidc"),
+    useMsi: config.getBoolean("useMsi"),
+  };
+  return new Provider(`${key}-hub-owner`, { ...login, subscriptionId }, { parent });
+}
+
+/** What the hub's owner runs once for each of these identities. */
+export function ownerGrant(hubId: string, principalIds: readonly pulumi.Input<string>[]): pulumi.Output<string> {
+  const command = (principalId: string): string =>
+    `az role assignment create --role "Azure Event Hubs Data Receiver" --assignee-principal-type ServicePrincipal --assignee-object-id ${principalId} --scope "${hubId}"`;
+  return pulumi.all([...principalIds]).apply((ids) => [...new Set(ids)].map(command).join("\n"));
+}

@@ -1,0 +1,3 @@
+// Pulumi's own ts-node would type-check the pack on every preview, and does not compile inside node_modules.
+require("tsx/cjs");
+require("./pack");

@@ -1,0 +1,73 @@
+/** The policies as a CrossGuard pack. */
+import { PolicyPack, type PolicyResource, type ReportViolation, UnknownValueError } from "@pulumi/policy";
+import * as pulumi from "@pulumi/pulumi";
+import { findingsOf, POLICIES } from "./judge";
+import type { Finding } from "./policy";
+import { type Props, UNKNOWN } from "./resource";
+import { type Declared, Stack } from "./stack";
+import { waiversIn } from "./waivers";
+
+const waivers = waiversIn(pulumi.runtime.allConfig());
+
+// A stack policy is shown only outputs, which lack most of what was asked for. So the inputs are kept as they pass.
+const inputs = new Map<string, Props>();
+
+/** Reading an unknown value throws, which would end the whole policy with a mere warning. */
+function readable(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  const read = (key: string): unknown => {
+    try {
+      return readable((value as Props)[key]);
+    } catch (error) {
+      if (error instanceof UnknownValueError) return UNKNOWN;
+      throw error;
+    }
+  };
+  const keys = Object.keys(value);
+  return Array.isArray(value) ? keys.map(read) : Object.fromEntries(keys.map((key) => [key, read(key)]));
+}
+
+function declared({ urn, type, name, props, opts, propertyDependencies }: PolicyResource): Declared {
+  return {
+    urn,
+    type,
+    name,
+    protect: opts.protect,
+    props: { ...(readable(props) as Props), ...inputs.get(urn) },
+    propertyDependencies: Object.fromEntries(
+      Object.entries(propertyDependencies).map(([key, sources]) => [key, sources.map((source) => source.urn)]),
+    ),
+  };
+}
+
+function tell(findings: readonly Finding[], report: ReportViolation): void {
+  for (const { resource, message } of findings) report(`${resource.name} ${message}`, resource.urn || undefined);
+}
+
+new PolicyPack("switchyard", {
+  policies: POLICIES.map((policy) => {
+    const about = { name: policy.name, description: policy.reason, enforcementLevel: policy.level };
+    if ("stack" in policy)
+      return {
+        ...about,
+        validateStack: ({ resources }, report) =>
+          tell(findingsOf(policy, new Stack(resources.map(declared)), waivers), report),
+      };
+    // These are asked before the resource is changed, and so also stop `pulumi up --skip-preview`.
+    return {
+      ...about,
+      validateResource({ urn, type, name, props, opts }, report) {
+        inputs.set(urn, readable(props) as Props);
+        const alone = {
+          urn,
+          type,
+          name,
+          protect: opts.protect,
+          props: inputs.get(urn) ?? {},
+          propertyDependencies: {},
+        };
+        tell(findingsOf(policy, new Stack([alone]), waivers), report);
+      },
+    };
+  }),
+});

@@ -1,0 +1,120 @@
+import { complement } from "../../functions/contract/filter/negate";
+import { parseFilter } from "../../functions/contract/filter/parse";
+import { and, type Filter, oneOf, or, type Scalar, userProperty } from "../../functions/contract/filter/syntax";
+import { TYPES } from "../../functions/contract/resource-types";
+import { EXTRA_TICKET, RESERVED, TICKETS } from "../../functions/contract/routing";
+import type { Policy } from "../policy";
+import { at, type Props, type Resource, textAt, UNKNOWN } from "../resource";
+import { azureNameOf, type Stack } from "../stack";
+import { describe, witnessOf } from "../witness";
+
+const QUEUE = "azure-native:servicebus:Queue";
+const DEFAULT_RULE = "azure-native:servicebus:DefaultRule";
+
+/** Undefined if it is unknown, or uses what our parser does not. */
+function filterOfRule(rule: Resource): Filter | undefined {
+  const [sql, correlation] = [at(rule, "sqlFilter.sqlExpression"), at(rule, "correlationFilter")];
+  try {
+    if (typeof sql === "string") return parseFilter(sql);
+  } catch {
+    return undefined;
+  }
+  if (typeof correlation !== "object") return undefined;
+  const { properties = {}, requiresPreprocessing, ...system } = correlation as Props;
+  const tests = [
+    ...Object.entries(system).map(([name, value]) => [{ ...userProperty(name), scope: "sys" }, value] as const),
+    ...Object.entries(properties as Props).map(([name, value]) => [userProperty(name), value] as const),
+  ];
+  if (properties === UNKNOWN || tests.some(([, value]) => value === UNKNOWN)) return undefined;
+  return and(...tests.map(([property, value]) => oneOf(property, [value as Scalar])));
+}
+
+/** What each of a topic's subscriptions takes; undefined where that cannot be told. */
+function routesOf(topic: Resource, stack: Stack): { subscription: Resource; filter: Filter | undefined }[] {
+  return stack.children(topic, TYPES.subscription).map((subscription) => {
+    // A pool's tickets are copies of everything, and no place for a message.
+    if (azureNameOf(subscription) === TICKETS)
+      return { subscription, filter: oneOf(userProperty(RESERVED.tier), [EXTRA_TICKET]) };
+    const filters = stack.children(subscription, TYPES.rule).map(filterOfRule);
+    const known = filters.length > 0 && filters.every((filter) => filter !== undefined);
+    return { subscription, filter: known ? or(...filters) : undefined };
+  });
+}
+
+export const ROUTING_POLICIES: readonly Policy[] = [
+  {
+    name: "subscription-has-rule",
+    level: "mandatory",
+    reason: "A subscription with no rule of its own takes every message.",
+    stack(stack) {
+      const rules = stack.all(TYPES.rule).map((rule) => ({ rule, parent: stack.parent(rule) }));
+      const mayBeRuled = (subscription: Resource): boolean =>
+        rules.some(({ rule, parent }) =>
+          parent
+            ? parent === subscription
+            : [undefined, azureNameOf(subscription)].includes(textAt(rule, "subscriptionName")),
+        );
+      return stack
+        .all(TYPES.subscription)
+        .filter((subscription) => !mayBeRuled(subscription))
+        .map((resource) => ({
+          resource,
+          message: "has no rule. Give it a servicebus.Rule, with the filter 1 = 1 if it is meant to take everything.",
+        }));
+    },
+  },
+  {
+    name: "no-default-rule",
+    level: "mandatory",
+    reason: "Writing $Default through Resource Manager reports success and leaves no rule, so nothing is delivered.",
+    resource: (resource) =>
+      resource.type === DEFAULT_RULE || (resource.type === TYPES.rule && azureNameOf(resource) === "$default")
+        ? ["writes the rule $Default. Use a servicebus.Rule with another name, which displaces it."]
+        : [],
+  },
+  {
+    name: "filters-disjoint",
+    level: "mandatory",
+    reason: "Each subscription decides alone, so a message that matches two is handled twice.",
+    stack: (stack) =>
+      stack.all(TYPES.topic).flatMap((topic) =>
+        routesOf(topic, stack).flatMap(({ subscription, filter }, index, routes) =>
+          routes.slice(0, index).flatMap((earlier) => {
+            const witness = filter && earlier.filter && witnessOf(and(earlier.filter, filter));
+            if (!witness) return [];
+            const message = `and ${earlier.subscription.name} both take ${describe(witness)}. Narrow one filter, or waive this if each is meant to get a copy.`;
+            return [{ resource: subscription, message }];
+          }),
+        ),
+      ),
+  },
+  {
+    name: "topic-has-catch-all",
+    level: "mandatory",
+    reason: "A message that matches no subscription is accepted, and is gone without a trace.",
+    stack: (stack) =>
+      stack.all(TYPES.topic).flatMap((resource) => {
+        const filters = routesOf(resource, stack).map(({ filter }) => filter);
+        const known = filters.length > 0 && filters.every((filter) => filter !== undefined);
+        const witness = known && witnessOf(complement(or(...filters)));
+        if (!witness) return [];
+        const message = `drops ${describe(witness)}. Add a subscription for the rest, and mind that NOT is never true of a missing property: add IS NULL.`;
+        return [{ resource, message }];
+      }),
+  },
+  {
+    name: "dead-letter-not-drop",
+    level: "mandatory",
+    reason: "By default Azure discards a message that expires.",
+    resource(resource) {
+      if (resource.type !== TYPES.subscription && resource.type !== QUEUE) return [];
+      const keepsExpired = at(resource, "deadLetteringOnMessageExpiration");
+      return [
+        ...(keepsExpired ? [] : ["drops messages that expire. Set deadLetteringOnMessageExpiration to true."]),
+        ...(at(resource, "deadLetteringOnFilterEvaluationExceptions") === false
+          ? ["drops messages that make its filter fail. Set deadLetteringOnFilterEvaluationExceptions to true."]
+          : []),
+      ];
+    },
+  },
+];
