@@ -11,6 +11,10 @@ const mailboxGrant = mailSetup(foundation);
 
 export = {
   resourceGroup: foundation.resourceGroup.name,
+  insightsId: foundation.insights.id,
+  breakerEvents: foundation.breakerEvents.endpoint,
+  // Filled in by the components below.
+  restartPages: foundation.restartPages,
   ...(queue && { messages: new PriorityQueue("messages", { foundation, discard, ...queue }).outputs }),
   ...(stream && { events: new EventStream("events", { foundation, discard, ...stream }).outputs }),
   ...(mailboxGrant && { mailboxGrant }),

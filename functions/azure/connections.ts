@@ -18,21 +18,36 @@ export const SCOPES = {
 const TRIES = 2;
 const RETRY_DELAY_MS = 200;
 
-/**
- * Builds every client by Functions' own convention: a plain setting `X` is a connection string or a signed URL,
- * and `X__…` means managed identity.
- */
-export class Connections {
-  readonly #credentials = new Map<string, TokenCredential>();
+/** A connection string or a signed URL, or a plain address with its credential. */
+export interface Resolved {
+  readonly address: string;
+  readonly credential?: TokenCredential;
+}
 
-  constructor(
-    private readonly env: Environment,
-    private readonly credentialFor: (clientId: string) => TokenCredential = (clientId) =>
-      new ManagedIdentityCredential({ clientId }),
-  ) {}
+export type Resolve = (name: string, part: "endpoint" | "fullyQualifiedNamespace") => Resolved;
+
+/** Functions' own convention: a plain setting `X` is a connection string or a signed URL, and `X__…` means managed identity. */
+export function fromSettings(
+  env: Environment,
+  credentialFor: (clientId: string) => TokenCredential = (clientId) => new ManagedIdentityCredential({ clientId }),
+): Resolve {
+  const credentials = new Map<string, TokenCredential>();
+  return (name, part) => {
+    const plain = env[name];
+    if (plain) return { address: plain };
+    const [address, clientId] = [required(env, `${name}__${part}`), required(env, `${name}__clientId`)];
+    const credential = credentials.get(clientId) ?? credentialFor(clientId);
+    credentials.set(clientId, credential);
+    return { address, credential };
+  };
+}
+
+/** Builds every client. */
+export class Connections {
+  constructor(readonly resolve: Resolve) {}
 
   table(name: string): TableClient {
-    const { address, credential } = this.#resolve(name, "endpoint");
+    const { address, credential } = this.resolve(name, "endpoint");
     const url = new URL(address);
     const table = url.pathname.slice(url.pathname.lastIndexOf("/") + 1);
     url.pathname = url.pathname.slice(0, -table.length - 1);
@@ -46,7 +61,7 @@ export class Connections {
   }
 
   container(name: string): ContainerClient {
-    const { address, credential } = this.#resolve(name, "endpoint");
+    const { address, credential } = this.resolve(name, "endpoint");
     return new ContainerClient(address, credential, {
       retryOptions: { maxTries: TRIES, retryDelayInMs: RETRY_DELAY_MS },
     });
@@ -57,13 +72,12 @@ export class Connections {
     return credential ? new ServiceBusClient(address, credential) : new ServiceBusClient(address);
   }
 
-  /** A host name with its credential, or a connection string. */
-  namespace(name: string): { address: string; credential?: TokenCredential } {
-    return this.#resolve(name, "fullyQualifiedNamespace");
+  namespace(name: string): Resolved {
+    return this.resolve(name, "fullyQualifiedNamespace");
   }
 
   endpoint(name: string, scope: string, apiVersion: string): Endpoint {
-    const { address, credential } = this.#resolve(name, "endpoint");
+    const { address, credential } = this.resolve(name, "endpoint");
     const url = new URL(address);
     url.searchParams.set("api-version", apiVersion);
     return async (init) => {
@@ -76,19 +90,10 @@ export class Connections {
         ...(init && { method: init.method, body: JSON.stringify(init.json) }),
       });
       const text = await response.text();
-      if (!response.ok) throw new Error(`${name} answered ${response.status}: ${text}`);
+      if (!response.ok)
+        throw Object.assign(new Error(`${name} answered ${response.status}: ${text}`), { statusCode: response.status });
       return text ? (JSON.parse(text) as unknown) : undefined;
     };
-  }
-
-  #resolve(name: string, part: string): { address: string; credential?: TokenCredential } {
-    const plain = this.env[name];
-    if (plain) return { address: plain };
-    const address = required(this.env, `${name}__${part}`);
-    const clientId = required(this.env, `${name}__clientId`);
-    const credential = this.#credentials.get(clientId) ?? this.credentialFor(clientId);
-    this.#credentials.set(clientId, credential);
-    return { address, credential };
   }
 }
 

@@ -1,6 +1,6 @@
 import { EventHubConsumerClient, type Subscription } from "@azure/event-hubs";
 import type { HubEvent, HubReader, PartitionBounds } from "../runtime/ports";
-import type { Connections } from "./connections";
+import type { Resolved } from "./connections";
 import { bounded } from "./requests";
 
 const DEFAULT_GROUP = EventHubConsumerClient.defaultConsumerGroupName;
@@ -11,7 +11,7 @@ export class Hub implements HubReader {
   readonly #clients = new Map<string, EventHubConsumerClient>();
 
   constructor(
-    private readonly namespace: ReturnType<Connections["namespace"]>,
+    private readonly namespace: Resolved,
     private readonly name: string,
   ) {}
 

@@ -10,6 +10,12 @@ export interface StoredRecord {
   readonly record: PoisonRecord;
 }
 
+export interface Listed extends Omit<StoredRecord, "record"> {
+  /** The start of its error. */
+  readonly error: string;
+  readonly setAsideAt: Date;
+}
+
 /** One app's poison container. Nothing in it expires. */
 export class PoisonStore implements PoisonSink {
   constructor(private readonly container: ContainerClient) {}
@@ -36,17 +42,25 @@ export class PoisonStore implements PoisonSink {
     };
   }
 
-  /** Oldest item first. Strays are in a folder, and so not among them. */
-  async *names(): AsyncGenerator<string> {
-    for await (const entry of this.container.listBlobsByHierarchy("/")) if (entry.kind === "blob") yield entry.name;
+  /** Oldest item first, a page at a time. Strays are in a folder, and so not among them. */
+  async *list(): AsyncGenerator<Listed> {
+    for await (const entry of this.container.listBlobsByHierarchy("/", { includeMetadata: true })) {
+      if (entry.kind !== "blob") continue;
+      const { name, metadata, properties } = entry;
+      const error = decodeURIComponent(metadata?.error ?? "");
+      yield { name, error, etag: properties.etag, setAsideAt: properties.lastModified };
+    }
   }
 
-  async hasRecords(): Promise<boolean> {
-    return !(await this.names().next()).done;
+  async count(most = Infinity): Promise<number> {
+    let count = 0;
+    const pages = this.container.listBlobsByHierarchy("/").byPage({ maxPageSize: Math.min(most, 5000) });
+    for await (const { segment } of pages) if ((count += segment.blobItems.length) >= most) break;
+    return count;
   }
 
   /** Leaves a record that was written again since it was read: its item has failed once more. */
-  async remove({ name, etag }: StoredRecord): Promise<void> {
+  async remove({ name, etag }: Omit<StoredRecord, "record">): Promise<void> {
     await unless(
       ["BlobNotFound", "ConditionNotMet"],
       this.container.getBlobClient(name).delete({ conditions: { ifMatch: etag }, ...bounded() }),

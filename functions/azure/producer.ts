@@ -4,7 +4,7 @@ import { EventHubProducerClient } from "@azure/event-hubs";
 import type { TokenCredential } from "@azure/identity";
 import { ServiceBusClient, type ServiceBusSender } from "@azure/service-bus";
 import type { PropertyValue } from "../contract/poison";
-import { HUB, isReserved, PRIORITY, priorityOf, RESERVED, TOPIC } from "../contract/routing";
+import { HUB, isReserved, PRIORITY, priorityOf, RESERVED, TOPIC, TRACE_PROPERTY } from "../contract/routing";
 
 /** A deployed stack's output with a credential, or the connection string that `switchyard dev` prints. */
 export type Address =
@@ -15,6 +15,8 @@ export interface Outgoing<Body> {
   /** Bytes go as they are, and anything else as JSON. */
   readonly body: Body;
   readonly properties?: Readonly<Record<string, PropertyValue>>;
+  /** The W3C trace to go on with. Under OpenTelemetry the SDK sets it by itself. */
+  readonly traceparent?: string;
 }
 
 export interface OutgoingMessage<Body> extends Outgoing<Body> {
@@ -62,7 +64,7 @@ export class QueueProducer<const Tier extends string, Body = unknown> {
     const name = tier.toLowerCase();
     if (!this.tiers.some((known) => known.toLowerCase() === name))
       throw new RangeError(`There is no tier "${tier}". The tiers are ${this.tiers.join(", ")}.`);
-    const outgoing = listOf(messages).map(({ id = randomUUID(), body, properties = {} }) => {
+    const outgoing = listOf(messages).map(({ id = randomUUID(), body, properties = {}, traceparent }) => {
       const ours = Object.keys(properties).find(
         (key) => isReserved(key) || key.toLowerCase() === PRIORITY.toLowerCase(),
       );
@@ -71,7 +73,12 @@ export class QueueProducer<const Tier extends string, Body = unknown> {
       return {
         messageId: id,
         ...encode(body),
-        applicationProperties: { ...properties, [PRIORITY]: priorityOf(name), [RESERVED.tier]: name },
+        applicationProperties: {
+          ...properties,
+          ...traced(traceparent),
+          [PRIORITY]: priorityOf(name),
+          [RESERVED.tier]: name,
+        },
       };
     });
     const batches = await pack(
@@ -81,6 +88,11 @@ export class QueueProducer<const Tier extends string, Body = unknown> {
     );
     await sendAll(batches, (batch) => this.#topic.sendMessages(batch));
     return outgoing.map(({ messageId }) => messageId);
+  }
+
+  /** The broker's limit for one message, properties included. */
+  async mostBytes(): Promise<number> {
+    return (await this.#topic.createMessageBatch()).maxSizeInBytes;
   }
 
   close(): Promise<void> {
@@ -113,11 +125,17 @@ export class StreamProducer<Body = unknown> {
         ...(await pack(
           entries,
           () => this.#client.createBatch({ partitionKey }),
-          (batch, { body, properties }) => batch.tryAdd({ ...encode(body), properties }),
+          (batch, { body, properties, traceparent }) =>
+            batch.tryAdd({ ...encode(body), properties: { ...properties, ...traced(traceparent) } }),
         )),
       );
     }
     await sendAll(batches, (batch) => this.#client.sendBatch(batch));
+  }
+
+  /** The broker's limit for one event, properties included. */
+  async mostBytes(): Promise<number> {
+    return (await this.#client.createBatch()).maxSizeInBytes;
   }
 
   close(): Promise<void> {
@@ -132,6 +150,10 @@ interface Packed<Batch> {
 
 function listOf<Item>(items: Item | readonly Item[]): readonly Item[] {
   return Array.isArray(items) ? (items as readonly Item[]) : [items as Item];
+}
+
+function traced(traceparent: string | undefined): Record<string, string> {
+  return traceparent ? { [TRACE_PROPERTY]: traceparent } : {};
 }
 
 function encode(body: unknown): { body: Buffer; contentType?: string } {

@@ -14,20 +14,13 @@ export async function redriveTier(poison: ContainerClient, topic: ServiceBusSend
   const store = new PoisonStore(poison);
   const tooLarge: string[] = [];
   let count = 0;
-  for await (const name of store.names()) {
-    const stored = await store.get(name);
-    if (!stored) continue;
-    const { position, app } = stored.record;
-    if (position.kind !== "message") throw new Error(`${app} is a stream consumer: use redriveConsumer.`);
+  for await (const { name } of store.list()) {
     try {
-      await resend(topic, { ...deliveryOf(stored.record), position }, position.tier);
+      count += Number(await redriveMessage(store, name, topic));
     } catch (error) {
-      if (fieldsOf(error).code !== "MessageSizeExceeded") throw error;
+      if (!isTooLarge(error)) throw error;
       tooLarge.push(name);
-      continue;
     }
-    await store.remove(stored);
-    count++;
   }
   if (tooLarge.length > 0)
     throw new Error(
@@ -36,15 +29,39 @@ export async function redriveTier(poison: ContainerClient, topic: ServiceBusSend
   return count;
 }
 
+/** False if the record has gone. `to` is another tier than its own. */
+export async function redriveMessage(
+  store: PoisonStore,
+  name: string,
+  topic: ServiceBusSender,
+  to?: string,
+): Promise<boolean> {
+  const stored = await store.get(name);
+  if (!stored) return false;
+  const { position, app } = stored.record;
+  if (position.kind !== "message") throw new Error(`${app} is a stream consumer: use redriveConsumer.`);
+  await resend(topic, { ...deliveryOf(stored.record), position }, to ?? position.tier);
+  await store.remove(stored);
+  return true;
+}
+
+export function isTooLarge(error: unknown): boolean {
+  return fieldsOf(error).code === "MessageSizeExceeded";
+}
+
 /**
  * Asks a consumer to run its poison records again, and returns how many. They go by name through its own queue,
  * because every consumer would see them on the hub. The consumer removes each record that it handles.
  */
 export async function redriveConsumer(poison: ContainerClient, queue: QueueClient): Promise<number> {
   let count = 0;
-  for await (const name of new PoisonStore(poison).names()) {
-    await queue.sendMessage(name, { messageTimeToLive: -1 });
+  for await (const { name } of new PoisonStore(poison).list()) {
+    await redriveEvent(name, queue);
     count++;
   }
   return count;
+}
+
+export async function redriveEvent(name: string, queue: QueueClient): Promise<void> {
+  await queue.sendMessage(name, { messageTimeToLive: -1 });
 }

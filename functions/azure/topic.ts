@@ -6,12 +6,17 @@ import type {
 } from "@azure/service-bus";
 import Long from "long";
 import type { MessagePosition, PropertyValue } from "../contract/poison";
+import { RESERVED } from "../contract/routing";
 import type { Delivery } from "../runtime/item";
 import { headersOf, messageDelivery, resentProperties, type TierIdentity } from "../runtime/message";
 import type { Locked, TierSource } from "../runtime/ports";
 
-/** Sends a message to one tier again, with its id and its first time. */
-export function resend(topic: ServiceBusSender, delivery: Delivery<MessagePosition>, tier: string): Promise<void> {
+/** Sends a message again, with its id and its first time. With no tier, the filters decide. */
+export function resend(
+  topic: ServiceBusSender,
+  delivery: Delivery<MessagePosition>,
+  tier: string | undefined,
+): Promise<void> {
   return topic.sendMessages({
     ...delivery.headers,
     messageId: delivery.id,
@@ -19,6 +24,14 @@ export function resend(topic: ServiceBusSender, delivery: Delivery<MessagePositi
     applicationProperties: resentProperties(delivery, tier),
   });
 }
+
+export interface Found extends Pick<Locked, "delivery" | "sequenceNumber"> {
+  /** The tier that it names outright. */
+  readonly addressedTo: string | undefined;
+  readonly deadLetterReason: string | undefined;
+}
+
+const DEAD_LETTER_PROPERTIES = ["DeadLetterReason", "DeadLetterErrorDescription"];
 
 export class Subscription implements TierSource {
   readonly #receiver: ServiceBusReceiver;
@@ -45,33 +58,46 @@ export class Subscription implements TierSource {
     return messages.map(positionOf);
   }
 
-  async receive(most: number, waitMs: number): Promise<Locked[]> {
+  /** A peek at whole messages. */
+  async browse(from: bigint, most: number): Promise<Found[]> {
+    const messages = await this.#receiver.peekMessages(most, { fromSequenceNumber: Long.fromString(String(from)) });
+    return messages.map((message) => this.#read(message));
+  }
+
+  async receive(most: number, waitMs: number): Promise<(Locked & Found)[]> {
     const messages = await this.#receiver.receiveMessages(most, { maxWaitTimeInMs: waitMs });
-    return messages.map((message) => {
-      const { sequenceNumber, arrivedAt } = positionOf(message);
-      const properties = Object.fromEntries(
-        Object.entries(message.applicationProperties ?? {}).map(([name, value]) => [name, plain(value)]),
-      );
-      const headers = headersOf((header) => message[header]);
-      const found = {
-        messageId: message.messageId?.toString(),
-        sequenceNumber: String(sequenceNumber),
-        arrivedAt,
-        bytes: bytesOf(message.body),
-        properties,
-        headers,
-        sessionId: message.sessionId,
-        replyToSessionId: message.replyToSessionId,
-      };
-      return {
-        delivery: messageDelivery(found, this.#tier),
-        sequenceNumber,
-        // The SDK counts the earlier deliveries; the host counts this one too.
-        deliveryCount: (message.deliveryCount ?? 0) + 1,
-        complete: () => this.#receiver.completeMessage(message),
-        abandon: () => this.#receiver.abandonMessage(message),
-      };
-    });
+    return messages.map((message) => ({
+      ...this.#read(message),
+      // The SDK counts the earlier deliveries; the host counts this one too.
+      deliveryCount: (message.deliveryCount ?? 0) + 1,
+      complete: () => this.#receiver.completeMessage(message),
+      abandon: () => this.#receiver.abandonMessage(message),
+    }));
+  }
+
+  #read(message: ServiceBusReceivedMessage): Found {
+    const { sequenceNumber, arrivedAt } = positionOf(message);
+    const properties = Object.fromEntries(
+      Object.entries(message.applicationProperties ?? {})
+        .filter(([name]) => !DEAD_LETTER_PROPERTIES.includes(name))
+        .map(([name, value]) => [name, plain(value)]),
+    );
+    const found = {
+      messageId: message.messageId?.toString(),
+      sequenceNumber: String(sequenceNumber),
+      arrivedAt,
+      bytes: bytesOf(message.body),
+      properties,
+      headers: headersOf((header) => message[header]),
+      sessionId: message.sessionId,
+      replyToSessionId: message.replyToSessionId,
+    };
+    return {
+      delivery: messageDelivery(found, this.#tier),
+      sequenceNumber,
+      addressedTo: properties[RESERVED.tier]?.toString(),
+      deadLetterReason: message.deadLetterReason,
+    };
   }
 }
 

@@ -6,6 +6,13 @@ export const BREAKER_PARTITION = "breaker";
 export const BREAKER_ROW = "state";
 export const NOTICE_PARTITION = "notices";
 
+/** In the breaker's partition, so that it comes with the same read: an operator asks for this event to be set aside. */
+export const SKIP_PREFIX = "skip-";
+
+export function skipKey({ partitionId, sequenceNumber }: { partitionId: string; sequenceNumber: number }): string {
+  return `${SKIP_PREFIX}${partitionId}-${sequenceNumber}`;
+}
+
 export type BreakerState = "closed" | "open" | "half-open";
 
 /** The truth about one app. It is flat, with "" for none, because a workflow reads it. No row means closed. */
@@ -64,6 +71,8 @@ export function breakerEvent(app: string, row: BreakerRow | undefined, now: numb
     data: { app, state: row?.state ?? "closed", incident: row?.incident ?? "" },
   };
 }
+
+export const ARM = "https://management.azure.com";
 
 /** For reading, stopping and starting an app through Resource Manager. */
 export const SITES_API_VERSION = "2024-04-01";

@@ -39,6 +39,8 @@ export interface HandlerContext {
   readonly log: (...values: unknown[]) => void;
   /** Counts from 1 to `attempts`. Outages, throttling and restarts spend none. */
   readonly attempt: number;
+  /** The producer's W3C trace, or a new one. Send it on as the header `traceparent`. */
+  readonly traceparent: string;
   /** This consumer runs beside another, to be compared with it: skip the writes. */
   readonly shadow: boolean;
   /**

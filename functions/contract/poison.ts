@@ -25,7 +25,7 @@ export const HEADERS = ["contentType", "correlationId", "subject", "to", "replyT
 export type Headers = Readonly<Partial<Record<(typeof HEADERS)[number], string>>>;
 
 /** A stray is a copy of another tier's message, which a new subscription took before it had its rule. */
-export type PoisonReason = "permanent" | "attempts" | "stubborn" | "crash" | "stray";
+export type PoisonReason = "permanent" | "attempts" | "stubborn" | "crash" | "skipped" | "stray";
 
 export interface PoisonRecord {
   readonly version: 1;

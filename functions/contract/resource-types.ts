@@ -10,6 +10,8 @@ export const TYPES = {
   insights: "azure-native:applicationinsights:Component",
   actionGroup: "azure-native:monitor:ActionGroup",
   queryRule: "azure-native:monitor:ScheduledQueryRule",
+  metricAlert: "azure-native:monitor:MetricAlert",
+  workbook: "azure-native:applicationinsights:Workbook",
   diagnostics: "azure-native:monitor:DiagnosticSetting",
   network: "azure-native:network:VirtualNetwork",
   subnet: "azure-native:network:Subnet",

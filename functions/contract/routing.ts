@@ -10,6 +10,9 @@ export const EXTRA_TICKET = "$ticket";
 /** The property that producers set. */
 export const PRIORITY = "Priority";
 
+/** Where the Azure SDKs put the W3C `traceparent` of a producer that is traced. */
+export const TRACE_PROPERTY = "Diagnostic-Id";
+
 /** Message properties that belong to Switchyard. Messages in flight carry them, so their names never change. */
 export const RESERVED = {
   /** Names a tier and overrides every filter: nothing can be sent to a subscription directly. */
@@ -20,6 +23,8 @@ export const RESERVED = {
   redriven: "SwitchyardRedriven",
   /** A stray stays one when it is promoted. */
   stray: "SwitchyardStray",
+  /** Marks an item from `switchyard verify`. */
+  probe: "SwitchyardProbe",
   /** How many pulls an extra ticket is worth. */
   pulls: "SwitchyardPulls",
 } as const;

@@ -100,6 +100,10 @@ export interface SenderSettings {
 
 export type Channel = "mail" | "webhook";
 
+export function channelsOf({ mailFrom, webhook }: { mailFrom?: unknown; webhook?: unknown }): Channel[] {
+  return [...(mailFrom ? (["mail"] as const) : []), ...(webhook ? (["webhook"] as const) : [])];
+}
+
 export interface WatchedTier extends Schedule {
   readonly tier: string;
   readonly subscription: string;
@@ -108,6 +112,7 @@ export interface WatchedTier extends Schedule {
   /** How many promoted messages may wait in it. */
   readonly promotedAtOnce: number;
   readonly promoteAfterMs?: number;
+  readonly targetMs?: number;
   readonly draining?: boolean;
 }
 
@@ -117,7 +122,7 @@ export interface WatchedQueue {
   readonly tiers: readonly WatchedTier[];
 }
 
-export interface WatchedConsumer extends Pick<ConsumerSettings, "app" | "group" | "drainsAt"> {
+export interface WatchedConsumer extends Pick<ConsumerSettings, "app" | "group" | "drainsAt" | "paused"> {
   readonly consumer: string;
   /** Where it begins in a partition with no checkpoint; absent for the oldest event. */
   readonly startsAt?: string;
@@ -129,6 +134,8 @@ export interface WatchedStream extends Pick<ConsumerSettings, "fullyQualifiedNam
 }
 
 export interface WatcherSettings {
+  /** Its own name. */
+  readonly app: string;
   readonly everySeconds: number;
   readonly apps: readonly { readonly app: string; readonly window?: Window }[];
   readonly channels: readonly Channel[];

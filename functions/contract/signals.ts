@@ -1,7 +1,19 @@
 /** The log lines that alerts and people read. Each is one JSON object; none holds a body or a secret. */
 export type Signal =
-  | { readonly signal: "failed"; readonly id: string; readonly kind: string; readonly error: string }
-  | { readonly signal: "set-aside"; readonly id: string; readonly reason: string; readonly error: string }
+  | ({ readonly signal: "failed"; readonly kind: string; readonly error: string } & Traced)
+  | ({ readonly signal: "set-aside"; readonly reason: string; readonly error: string } & Traced)
+  /** Logged only if `LOG_ITEMS` is set. */
+  | { readonly signal: "handled"; readonly id: string; readonly place: string; readonly elapsedMs: number }
+  | ({ readonly signal: "backlog" } & Backlog)
+  | {
+      readonly signal: "lag";
+      readonly name: string;
+      readonly partitionId: string;
+      readonly behind: number;
+      readonly oldestMs: number;
+    }
+  /** A watcher has done all its chores. */
+  | { readonly signal: "round" }
   | { readonly signal: "expired"; readonly partitionId: string; readonly first: number; readonly count: number }
   | { readonly signal: "breaker"; readonly state: string; readonly reason: string }
   | ({ readonly signal: "timings"; readonly tier: string } & Timings)
@@ -9,6 +21,26 @@ export type Signal =
   | { readonly signal: "tickets"; readonly missing: number }
   | { readonly signal: "nudged"; readonly why: string }
   | { readonly signal: "unreachable"; readonly what: string; readonly error: string };
+
+interface Traced {
+  readonly id: string;
+  /** The producer's W3C trace id, if it sent one. */
+  readonly trace?: string;
+}
+
+/** A tier, `unrouted` or a consumer, as the watcher finds it once a minute. Azure has no such metrics. */
+export interface Backlog {
+  readonly name: string;
+  readonly waiting: number;
+  readonly oldestMs: number;
+  readonly deadLetters: number;
+  /** Counted up to 1,000. */
+  readonly poisoned: number;
+  /** It is meant to be at work: not paused, and not outside its window. */
+  readonly runnable: boolean;
+  readonly targetMs?: number;
+  readonly retentionMs?: number;
+}
 
 /** One tier on one instance, over a few seconds. Sums, so that lines can be added up. */
 export interface Timings {
@@ -23,6 +55,9 @@ export interface Timings {
   handlingMs: number;
   longestHandlingMs: number;
 }
+
+/** An environment variable. A line for each item is billed, so it is for `switchyard dev`. */
+export const LOG_ITEMS = "SwitchyardLogItems";
 
 export const SIGNAL_PREFIX = "switchyard ";
 

@@ -1,29 +1,23 @@
 import type { PoisonRecord } from "../contract/poison";
 import type { Signal } from "../contract/signals";
+import { redact } from "./redact";
 
 const LONGEST_MESSAGE = 4_000;
 const LONGEST_LINE = 200;
 
 /** Handlers can throw anything. Only text is taken from it: an error object may hold a request with its secrets. */
 export function describeError(thrown: unknown): PoisonRecord["error"] {
-  const { name, stack } = fieldsOf(thrown);
-  const messages: string[] = [];
-  for (let link = thrown, depth = 0; depth < 5; depth++) {
-    const message = messageOf(link);
-    if (message && !messages.some((earlier) => earlier.includes(message))) messages.push(message);
-    link = fieldsOf(link).cause;
-  }
+  const { stack } = fieldsOf(thrown);
   return {
-    name: typeof name === "string" ? name : "Error",
-    message: messages.join(": ").slice(0, LONGEST_MESSAGE) || "no message",
+    name: nameOf(thrown),
+    message: messagesOf(thrown).slice(0, LONGEST_MESSAGE),
     ...(typeof stack === "string" && { stack: stack.slice(0, LONGEST_MESSAGE) }),
   };
 }
 
 /** One short line, for logs and notices. */
-export function summarise(thrown: unknown): string {
-  const { name, message } = describeError(thrown);
-  return `${name}: ${message}`
+export function summarise(thrown: unknown, secrets: readonly string[] = []): string {
+  return redact(`${nameOf(thrown)}: ${messagesOf(thrown)}`, secrets)
     .replace(/[\s\p{Cc}]+/gu, " ")
     .slice(0, LONGEST_LINE)
     .toWellFormed();
@@ -35,6 +29,21 @@ export function unreachable(what: string, error: unknown): Signal {
 
 export function fieldsOf(value: unknown): Readonly<Record<string, unknown>> {
   return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : {};
+}
+
+function nameOf(thrown: unknown): string {
+  const { name } = fieldsOf(thrown);
+  return typeof name === "string" ? name : "Error";
+}
+
+function messagesOf(thrown: unknown): string {
+  const messages: string[] = [];
+  for (let link = thrown, depth = 0; depth < 5; depth++) {
+    const message = messageOf(link);
+    if (message && !messages.some((earlier) => earlier.includes(message))) messages.push(message);
+    link = fieldsOf(link).cause;
+  }
+  return messages.join(": ") || "no message";
 }
 
 function messageOf(link: unknown): string | undefined {

@@ -1,6 +1,8 @@
 import { findProperty } from "../contract/filter/evaluate";
 import type { Item, Message, StreamEvent } from "../contract/handler";
 import { type Headers, itemKey, type PoisonRecord, type Position, type PropertyValue } from "../contract/poison";
+import type { ProbeReceipt } from "../contract/probe";
+import { RESERVED } from "../contract/routing";
 import { PermanentError } from "./errors";
 
 /** An item as the runtime holds it. Handlers get a view of it, so that they cannot change what is set aside. */
@@ -16,10 +18,26 @@ export interface Delivery<At extends Position = Position> {
   readonly redriven: boolean;
   /** It belongs to another tier, which has its own copy. */
   readonly stray?: boolean;
+  /** Its name, if it comes from `switchyard verify`. */
+  readonly probe?: string;
+}
+
+export function probeIn(properties: Delivery["properties"]): string | undefined {
+  // It becomes part of a row's key.
+  return /^[\w-]{1,100}$/.exec(String(properties[RESERVED.probe] ?? ""))?.input;
 }
 
 export function keyOf({ position, enqueuedAt }: Delivery): string {
   return itemKey(position, enqueuedAt);
+}
+
+/** Its tier or its partition. */
+export function placeOf({ position }: Delivery): string {
+  return position.kind === "message" ? position.tier : position.partitionId;
+}
+
+export function receiptOf({ id, position, enqueuedAt, bytes, properties }: Delivery, probe: string): ProbeReceipt {
+  return { probe, id, position, enqueuedAt: enqueuedAt.toISOString(), body: bytes.toString("base64"), properties };
 }
 
 export function recordOf(

@@ -2,7 +2,7 @@ import { evaluateFilter, findProperty } from "../contract/filter/evaluate";
 import { HEADERS, type Headers, itemKey, type MessagePosition, type PropertyValue } from "../contract/poison";
 import { isReserved, RESERVED } from "../contract/routing";
 import type { Birth } from "../contract/settings";
-import type { Delivery } from "./item";
+import { type Delivery, probeIn } from "./item";
 
 /** A topic's message as the broker has it, whether it came by the trigger or by the SDK. */
 export interface BrokerMessage {
@@ -39,6 +39,7 @@ export function messageDelivery(message: BrokerMessage, { tier, birth }: TierIde
     headers,
     properties: Object.fromEntries(Object.entries(properties).filter(([name]) => !isReserved(name))),
     redriven: findProperty(properties, RESERVED.redriven) === true,
+    probe: probeIn(properties),
     stray: findProperty(properties, RESERVED.stray) === true || (birth !== undefined && slippedIn(message, birth)),
   };
 }
@@ -51,18 +52,19 @@ function slippedIn(message: BrokerMessage, { until, filter }: Birth): boolean {
   return evaluateFilter(filter, { user: properties, sys }) !== "true";
 }
 
-/** The properties that send a message to one tier again, as the same item. */
+/** The properties that send a message again as the same item: to one tier, or with none through the filters. */
 export function resentProperties(
-  { properties, position, enqueuedAt, redriven, stray }: Delivery<MessagePosition>,
-  tier: string,
+  { properties, position, enqueuedAt, redriven, stray, probe }: Delivery<MessagePosition>,
+  tier: string | undefined,
 ): Record<string, PropertyValue> {
   return {
     ...properties,
-    [RESERVED.tier]: tier,
+    ...(tier && { [RESERVED.tier]: tier }),
     [RESERVED.enqueuedAt]: enqueuedAt.toISOString(),
     [RESERVED.sequenceNumber]: position.sequenceNumber,
     ...(redriven && { [RESERVED.redriven]: true }),
     ...(stray && { [RESERVED.stray]: true }),
+    ...(probe && { [RESERVED.probe]: probe }),
   };
 }
 

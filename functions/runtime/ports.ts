@@ -83,6 +83,12 @@ export interface Locked {
   abandon(): Promise<void>;
 }
 
+/** A subscription's messages. */
+export interface Counts {
+  readonly active: number;
+  readonly deadLetters: number;
+}
+
 /** A tier's subscription, read by SDK. */
 export interface TierSource {
   /** Answers at once and takes no lock, but also shows messages that are locked. */

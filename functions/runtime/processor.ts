@@ -1,25 +1,32 @@
 import type { IBackoff, IBackoffFactory } from "cockatiel";
+import { BREAKER_PARTITION } from "../contract/breaker";
 import type { HandlerContext, HandlerModule, Message, StreamEvent } from "../contract/handler";
 import type { PoisonReason } from "../contract/poison";
+import { PROBE_PARTITION } from "../contract/probe";
 import { isRunnable } from "../contract/schedule";
 import type { TierSettings, WorkerSettings } from "../contract/settings";
 import { type Timing, timingOf } from "../contract/timing";
 import { Breaker, type BreakerPorts } from "./breaker/breaker";
 import { STREAK } from "./breaker/evidence";
 import { classify, type Diagnosis } from "./classify";
+import { contextFor } from "./context";
 import { describeError, summarise, unreachable } from "./describe";
 import { Gate } from "./gate";
-import { type Delivery, recordOf, viewOf } from "./item";
+import { type Delivery, placeOf, receiptOf, recordOf, viewOf } from "./item";
 import { Held, type Place } from "./place";
 import { type PoisonSink, sleep } from "./ports";
+import { pack } from "./stored";
 import { Stubbornness } from "./stubbornness";
 import { runWithin } from "./time-limit";
 import { TierTimings } from "./timings";
+import { traceOf } from "./trace";
 import { Turn } from "./turn";
 
 export interface ProcessorPorts extends BreakerPorts {
   readonly poison: PoisonSink;
   readonly backoff: IBackoffFactory<unknown>;
+  /** Texts that must not reach a log or a notice. */
+  readonly secrets: readonly string[];
   readonly endProcess: (why: string) => Promise<never>;
 }
 
@@ -82,11 +89,6 @@ export class Processor {
   async settle(delivery: Delivery, place: Place, log: Log): Promise<"done" | "aside"> {
     const stubbornness = new Stubbornness(this.settings.breaker.stalledForMs);
     const job: Job = { delivery, place, log, stubbornness, runs: 0, faults: 0 };
-    if (delivery.stray) {
-      job.error = { name: "Stray", message: "it arrived before this tier's first rule, and fails it" };
-      await this.#setAside(job, "stray");
-      return "aside";
-    }
     for (;;) {
       if (this.ports.clock.now() >= place.deadline) throw outOfTime();
       const fate = await this.#step(job).catch((error: unknown) => this.#holdFor("state table", error, job));
@@ -105,8 +107,23 @@ export class Processor {
 
   async #step(job: Job): Promise<Fate> {
     const breaker = this.#breaker;
+    const { probe, stray } = job.delivery;
+    if (probe) {
+      const receipt = pack(receiptOf(job.delivery, probe));
+      await this.ports.table.put(PROBE_PARTITION, `${probe}-${placeOf(job.delivery)}`, receipt);
+      return { kind: "done" };
+    }
+    if (stray) {
+      job.error = { name: "Stray", message: "it arrived before this tier's first rule, and fails it" };
+      return { kind: "aside", reason: "stray" };
+    }
     // The host can be slow to stop for a pause or a window, too.
     const pass = isRunnable(this.settings, this.ports.clock.now()) && (await breaker.admit(job.delivery));
+    if (breaker.skipOf(job.delivery)) {
+      if (pass) pass.release();
+      job.error ??= { name: "Skipped", message: "an operator set it aside" };
+      return { kind: "aside", reason: "skipped" };
+    }
     if (!pass) {
       job.faults = 0;
       return { kind: "hold", afterMs: this.timing.flush };
@@ -119,7 +136,7 @@ export class Processor {
       const beganInOutage = job.runs > 0 && breaker.inOutage();
       const result = await this.#attempt(job, pass.trial);
       if (result.kind !== "succeeded" && result.kind !== "permanent") {
-        this.ports.emit({ signal: "failed", id: job.delivery.id, kind: result.kind, error: summarise(job.error) });
+        this.ports.emit({ signal: "failed", kind: result.kind, ...this.#about(job) });
       }
       return await this.#judge(job, result, pass.trial, beganInOutage);
     } finally {
@@ -144,16 +161,19 @@ export class Processor {
       if (job.runs++ === 0) this.timings?.started(delivery);
       const limits = { timeoutMs: this.settings.timeoutMs, graceMs: this.timing.grace };
       const outcome = await runWithin(this.ports.clock, limits, ({ signal, offTheClock }) =>
-        this.code.default(viewOf(delivery), {
-          signal,
-          log,
-          attempt: job.faults + 1,
-          shadow: this.settings.shadow ?? false,
-          yield: () => offTheClock(() => turn.makeWay()),
-        }),
+        this.code.default(
+          viewOf(delivery),
+          contextFor(delivery, {
+            signal,
+            log,
+            attempt: job.faults + 1,
+            shadow: this.settings.shadow ?? false,
+            yield: () => offTheClock(() => turn.makeWay()),
+          }),
+        ),
       );
       if (outcome.kind === "stuck") {
-        this.#breaker.failed(delivery, outcome.error, "unexplained");
+        this.#breaker.failed(delivery, summarise(outcome.error), "unexplained");
         await this.#breaker.sync();
         // Otherwise it could still write after its successor.
         return await this.ports.endProcess(`the handler ignored its abort signal on item ${delivery.id}`);
@@ -162,6 +182,7 @@ export class Processor {
       await place.leave(outcome.kind === "returned");
       if (outcome.kind === "returned") {
         this.timings?.handled(outcome.elapsedMs);
+        this.ports.emit({ signal: "handled", id: delivery.id, place: placeOf(delivery), elapsedMs: outcome.elapsedMs });
         return { kind: "succeeded" };
       }
       job.error = outcome.error;
@@ -191,7 +212,7 @@ export class Processor {
       case "throttled":
         return { kind: "hold", afterMs: Math.max(result.retryAfterMs ?? 0, this.#backoff(job)) };
       case "outage":
-        this.#breaker.failed(job.delivery, job.error, "outage");
+        this.#breaker.failed(job.delivery, this.#about(job).error, "outage");
         // A probe that says "down" is believed.
         if (!this.code.probe) job.stubbornness.failed(this.ports.clock.now());
         return { kind: "hold", afterMs: this.#backoff(job) };
@@ -208,7 +229,7 @@ export class Processor {
     const probed = !crashed && !trial && this.code.probe !== undefined;
     // A person's restart lets items use up their attempts, or ten bad ones in hand could never be cleared.
     const vouchedFor = probed || (breaker.restartedByPerson && !last);
-    breaker.failed(job.delivery, job.error, vouchedFor ? "own" : "unexplained");
+    breaker.failed(job.delivery, this.#about(job).error, vouchedFor ? "own" : "unexplained");
     // At once, since the next suspect may end the process before a report is due.
     if (crashed) await breaker.sync();
 
@@ -225,18 +246,25 @@ export class Processor {
   }
 
   async #setAside(job: Job, reason: PoisonReason): Promise<void> {
-    const { id } = job.delivery;
     const verdict = { app: this.settings.app, reason, error: describeError(job.error), attempts: job.runs };
     const record = recordOf(job.delivery, verdict, this.ports.clock.now());
     for (;;) {
       try {
         await this.ports.poison.put(record);
-        if (reason !== "stray") this.ports.emit({ signal: "set-aside", id, reason, error: summarise(job.error) });
+        if (reason !== "stray") this.ports.emit({ signal: "set-aside", reason, ...this.#about(job) });
+        const skip = this.#breaker.skipOf(job.delivery);
+        if (skip) await this.ports.table.delete(BREAKER_PARTITION, skip);
         return;
       } catch (error) {
         await this.#wait(job, this.#holdFor("poison store", error, job));
       }
     }
+  }
+
+  // An error may quote the body that caused it.
+  #about({ delivery, error }: Job): { id: string; trace?: string; error: string } {
+    const secrets = [delivery.bytes.toString(), ...this.ports.secrets];
+    return { id: delivery.id, trace: traceOf(delivery)?.id, error: summarise(error, secrets) };
   }
 
   #holdFor(what: string, error: unknown, job: Job): Fate & { kind: "retry" | "hold" } {

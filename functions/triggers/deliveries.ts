@@ -1,6 +1,6 @@
 import { type EventPosition, itemKey, type MessagePosition, type PropertyValue } from "../contract/poison";
 import { fieldsOf } from "../runtime/describe";
-import type { Delivery } from "../runtime/item";
+import { type Delivery, probeIn } from "../runtime/item";
 import { headersOf, messageDelivery, type TierIdentity } from "../runtime/message";
 import type { Batch } from "../runtime/stream/stream-consumer";
 import { type Metadata, utc } from "./metadata";
@@ -45,6 +45,7 @@ export function batchOf(bodies: unknown, metadata: Metadata): Omit<Batch, "retry
       properties: properties[index] ?? {},
       headers: headersOf((header) => fields[header.replace(/[A-Z]/, "-$&").toLowerCase()]),
       redriven: false,
+      probe: probeIn(properties[index] ?? {}),
     };
   });
   return { partitionId, events };

@@ -1,11 +1,12 @@
-import { Connections, required } from "../azure/connections";
+import { Connections, fromSettings, required } from "../azure/connections";
 import { type Birth, birthSetting, SETTINGS } from "../contract/settings";
-import { signalLine } from "../contract/signals";
+import { LOG_ITEMS, signalLine } from "../contract/signals";
 import type { Clock, Emit } from "../runtime/ports";
 
-const ROUTINE = ["timings", "promoted", "tickets"];
+const ROUTINE = ["handled", "timings", "promoted", "tickets", "backlog", "lag", "round"];
+const logsItems = LOG_ITEMS in process.env;
 
-export const connections = new Connections(process.env);
+export const connections = new Connections(fromSettings(process.env));
 
 export function readSettings(): unknown {
   return JSON.parse(required(process.env, SETTINGS));
@@ -25,5 +26,8 @@ export const clock: Clock = {
 
 /** The host forwards the console to Application Insights. A breaker's signals belong to no one invocation. */
 export function emitter(app: string): Emit {
-  return (signal) => console[ROUTINE.includes(signal.signal) ? "log" : "warn"](signalLine(app, signal));
+  return (signal) => {
+    if (logsItems || signal.signal !== "handled")
+      console[ROUTINE.includes(signal.signal) ? "log" : "warn"](signalLine(app, signal));
+  };
 }

@@ -1,9 +1,10 @@
 import { app } from "@azure/functions";
 import { MAIN_FUNCTION, type WatcherSettings } from "../contract/settings";
 import { appChores } from "./chores/apps";
+import { everyMinute } from "./chores/chore";
 import { queueChores } from "./chores/queue";
 import { streamChores } from "./chores/stream";
-import { readSettings } from "./environment";
+import { emitter, readSettings } from "./environment";
 
 /** The timer app that no breaker stops. */
 export function register(): void {
@@ -11,9 +12,11 @@ export function register(): void {
   const { queue, stream, everySeconds } = settings;
   const chores = [
     ...appChores(settings),
-    ...(queue ? queueChores(queue) : []),
+    ...(queue ? queueChores(queue, settings.app) : []),
     ...(stream ? streamChores(stream) : []),
   ];
+
+  const heartbeat = everyMinute(() => Promise.resolve(emitter(settings.app)({ signal: "round" })));
 
   app.timer(MAIN_FUNCTION, {
     schedule: everySeconds < 60 ? `*/${everySeconds} * * * * *` : "0 * * * * *",
@@ -24,6 +27,7 @@ export function register(): void {
         (result) => result.status === "rejected",
       );
       if (failure) throw failure.reason;
+      await heartbeat();
     },
   });
 }

@@ -12,6 +12,8 @@ import { startWatchdog } from "./watchdog";
 // A busy machine can hold up a healthy process for a moment.
 const SHORTEST_FREEZE_MS = 2_000;
 
+const SECRET_NAME = /(key|secret|password|token|connection_?string)$/i;
+
 /** The library's types lack this option. Without it the host decodes bodies as UTF-8 and damages them. */
 export const BINARY = { dataType: "binary" };
 
@@ -28,6 +30,7 @@ export function startWorker(settings: WorkerSettings, timeoutMs = settings.timeo
     publish: publisher(connections),
     emit: emitter(settings.app),
     newId: randomUUID,
+    secrets: Object.entries(process.env).flatMap(([name, value = ""]) => (SECRET_NAME.test(name) ? [value] : [])),
     backoff: new ExponentialBackoff({
       generator: halfJitterGenerator,
       initialDelay: timing.firstBackoff,

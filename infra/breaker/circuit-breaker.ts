@@ -60,6 +60,9 @@ export class CircuitBreaker extends pulumi.ComponentResource {
         },
         { parent: this, dependsOn: grants },
       );
+      // The other two answer a person, who sees what happens.
+      if (purpose === "breaker")
+        foundation.alerts.onMetric("workflow-failed", { key: name, id: resource.id, threshold: 0 }, this);
       const address = {
         resourceGroupName: foundation.resourceGroup.name,
         workflowName: resource.name,
@@ -73,6 +76,7 @@ export class CircuitBreaker extends pulumi.ComponentResource {
     const wiring: Parameters = { table: { type: "String", value: table.url }, site: { type: "String", value: app.id } };
     const restart = workflow("restart", "POST", wiring, restartActions(identity.id, windowed));
     const page = workflow("page", "GET", { restart: { type: "SecureString", value: restart } }, pageActions());
+    foundation.restartPages[app.key] = page;
     const reconcile = workflow(
       "breaker",
       "POST",

@@ -82,7 +82,10 @@ export function declareGuardedApp(
 
 /** What a user needs to grant an app more, or to find what it stored. */
 export interface AppOutputs {
+  /** Its name in logs and notices. */
+  readonly key: string;
   readonly app: pulumi.Output<string>;
+  readonly appId: pulumi.Output<string>;
   readonly identity: Readonly<Record<"id" | "clientId" | "principalId", pulumi.Output<string>>>;
   readonly poison: pulumi.Output<string>;
   readonly state: pulumi.Output<string>;
@@ -90,5 +93,12 @@ export interface AppOutputs {
 
 export function outputsOf({ app, table }: GuardedApp, poison: Store): AppOutputs {
   const { id, clientId, principalId } = app.identity;
-  return { app: app.site.name, identity: { id, clientId, principalId }, poison: poison.url, state: table.url };
+  return {
+    key: app.key,
+    app: app.site.name,
+    appId: app.id,
+    identity: { id, clientId, principalId },
+    poison: poison.url,
+    state: table.url,
+  };
 }

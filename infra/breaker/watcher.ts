@@ -1,11 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
-import { connectionFor, CONNECTIONS, type WatcherSettings } from "../../functions/contract/settings";
+import { ARM } from "../../functions/contract/breaker";
+import { channelsOf, connectionFor, CONNECTIONS, type WatcherSettings } from "../../functions/contract/settings";
 import type { Foundation } from "../foundation/foundation";
 import type { Store } from "../foundation/storage";
 import type { Connection, Deferred, FunctionApp, FunctionAppArgs } from "../hosting/function-app";
 import { declareTimerApp } from "../hosting/timer-app";
-import { breakerEventsConnection, type GuardedApp, poisonConnection } from "./guarded-app";
-import { ARM } from "./workflows/calls";
+import { breakerEventsConnection, type GuardedApp } from "./guarded-app";
 
 /** What a system asks of its watcher, besides keeping its apps in step. */
 export interface Duties {
@@ -26,35 +26,40 @@ export interface WatcherArgs {
 
 const SLOWEST_MS = 60_000;
 
-/** Lets the watcher see, and say, whether those that are draining have poison records. */
-export function drainConnections(
+/** Lets the watcher count poison records, and mark the stores of those that are draining. */
+export function poisonConnections(
   holders: readonly {
     readonly config: { readonly name: string; readonly draining: boolean };
     readonly poison: Store;
   }[],
 ): Record<string, Connection> {
-  return Object.fromEntries(
-    holders
-      .filter(({ config }) => config.draining)
-      .flatMap(({ config: { name }, poison }) => [
-        [connectionFor("Poison", name), poisonConnection(poison)],
-        [connectionFor("Mark", name), { address: { endpoint: pulumi.interpolate`${ARM}${poison.id}` }, access: [] }],
-      ]),
-  );
+  const connections: Record<string, Connection> = {};
+  for (const { config, poison: target } of holders) {
+    connections[connectionFor("Poison", config.name)] = {
+      address: { endpoint: target.url },
+      access: [{ role: "Storage Blob Data Reader", target }],
+    };
+    if (!config.draining) continue;
+    connections[connectionFor("Mark", config.name)] = {
+      address: { endpoint: pulumi.interpolate`${ARM}${target.id}` },
+      access: [{ role: "Storage Blob Data Contributor", target }],
+    };
+  }
+  return connections;
 }
 
-/** A timer app that starts the workflow of any app that disagrees with its breaker or its window. */
+/** A timer app that measures backlogs, and starts the workflow of any app that disagrees with its breaker or its window. */
 export function declareWatcher(
   key: string,
   { foundation, apps, duties }: WatcherArgs,
   parent: pulumi.Resource,
 ): FunctionApp {
-  const { mailFrom, webhook } = foundation.config;
   const paces = [SLOWEST_MS, ...apps.map(({ settings }) => settings.breaker.stalledForMs / 2), ...(duties.paces ?? [])];
   const settings: Deferred<WatcherSettings> = {
+    app: key,
     everySeconds: Math.ceil(Math.min(...paces) / 1000),
     apps: apps.map(({ settings: { app, window } }) => ({ app, window })),
-    channels: [...(mailFrom ? (["mail"] as const) : []), ...(webhook ? (["webhook"] as const) : [])],
+    channels: channelsOf(foundation.config),
     ...duties.settings,
   };
 
@@ -74,6 +79,7 @@ export function declareWatcher(
       access: [{ role: "Reader", target: app }],
     };
   }
+  foundation.alerts.onSilenceOf(key, parent);
   return declareTimerApp(
     key,
     "watcher",

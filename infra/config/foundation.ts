@@ -1,6 +1,18 @@
 import { z } from "zod";
 import { GUID } from "./app";
-import { choice, deferrable, dictionary, field, flag, list, report, type Reporter, section, textOf } from "./fields";
+import {
+  choice,
+  deferrable,
+  dictionary,
+  field,
+  flag,
+  list,
+  matching,
+  report,
+  type Reporter,
+  section,
+  textOf,
+} from "./fields";
 import { network } from "./network";
 import type { Unchecked } from "./partial";
 
@@ -49,6 +61,7 @@ export const foundationShape = {
     "Use the https URL that Slack or Teams gave you.",
     true,
   ).optional(),
+  runbook: matching(/^[^\s#]+$/, "Use the URL of your copy of docs/operations.md.").prefault("docs/operations.md"),
   tags: tags.prefault({}),
 };
 

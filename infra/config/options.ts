@@ -153,11 +153,13 @@ export interface FoundationOptions {
   readonly producers?: readonly PrincipalOptions[];
   /** Who may inspect and redrive work, and stop and start the apps. */
   readonly operators?: readonly PrincipalOptions[];
-  /** Who is mailed when a breaker opens. */
+  /** Who is mailed on an alert. */
   readonly notify?: readonly string[];
   /** The Microsoft 365 mailbox that sends the notice with the restart link. */
   readonly mailFrom?: string;
   /** A Slack or Teams URL that gets the same notice. It is kept secret. */
   readonly webhook?: Text;
+  /** The URL of your copy of the runbook, which each alert links to. @default "docs/operations.md" */
+  readonly runbook?: string;
   readonly tags?: Readonly<Record<string, string>>;
 }

@@ -11,14 +11,19 @@ export type StartFrom =
 // A time with no zone would mean something else on each machine.
 const instant = z.union([z.iso.datetime({ offset: true }), z.iso.date()]);
 
+export function readInstant(text: string): Date | undefined {
+  const time = instant.safeParse(text.toUpperCase().replace(" ", "T")).data;
+  return time ? new Date(time) : undefined;
+}
+
 export const startFrom = field<StartFrom>(
   "Use start, now, another consumer's name, or a time with its zone: 2027-01-31T09:00:00Z.",
   (value) => {
     const text = textOf(value) ?? "";
     const word = text.toLowerCase();
     if (word === "start" || word === "now") return { kind: word };
-    const time = instant.safeParse(text.toUpperCase().replace(" ", "T")).data;
-    if (time) return { kind: "time", time: new Date(time).toISOString() };
+    const time = readInstant(text);
+    if (time) return { kind: "time", time: time.toISOString() };
     const other = name.safeParse(text).data;
     return other ? { kind: "consumer", name: other } : undefined;
   },

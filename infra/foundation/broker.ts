@@ -1,5 +1,9 @@
 import type * as pulumi from "@pulumi/pulumi";
 import type { Foundation } from "./foundation";
+import type { Target } from "./grants";
+
+// In 15 minutes. The SDKs ride out a burst by themselves.
+const MOST_THROTTLED = 100;
 
 interface Broker {
   readonly sku: { name: "Standard" | "Premium"; tier: "Standard" | "Premium"; capacity?: number };
@@ -21,6 +25,11 @@ export function brokerArgs({ config, zoneRedundant, publicNetworkAccess }: Found
     ...(zoneRedundant && { zoneRedundant }),
     publicNetworkAccess,
   };
+}
+
+export function attachBroker(namespace: Target, { network, alerts }: Foundation, parent: pulumi.Resource): void {
+  network?.connect(namespace, "namespace", parent);
+  alerts.onMetric("throttled", { ...namespace, threshold: MOST_THROTTLED }, parent);
 }
 
 export function brokerOptions(foundation: Foundation): pulumi.CustomResourceOptions {

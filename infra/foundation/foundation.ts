@@ -11,7 +11,8 @@ import type { Fixed, Holder } from "../changes/objections";
 import type { FoundationConfig } from "../config/foundation";
 import type { FoundationOptions } from "../config/options";
 import { accept, readFoundation } from "../config/schema";
-import { declareAlerts } from "../monitoring/alerts";
+import { Alerts } from "../monitoring/alerts";
+import { declareWorkbook } from "../monitoring/workbook";
 import { type Access, Grants, type Identity, identityOf, type Role } from "./grants";
 import { azureName, digest, type NameKind, slug, SUFFIX_LENGTH } from "./names";
 import { PrivateNetwork } from "./network";
@@ -40,6 +41,9 @@ export class Foundation extends pulumi.ComponentResource {
   readonly stateStorage: Account;
   readonly workspace: operationalinsights.Workspace;
   readonly insights: applicationinsights.Component;
+  readonly alerts: Alerts;
+  /** By app, the secret URL of the page that restarts it. */
+  readonly restartPages: Record<string, pulumi.Output<string>> = {};
   readonly breakerEvents: eventgrid.Topic;
   /** One for all workflows, so that a mailbox is granted only once. */
   readonly workflowIdentity: Identity;
@@ -99,7 +103,9 @@ export class Foundation extends pulumi.ComponentResource {
     );
     this.workflowIdentity = this.newIdentity(`${key}-workflows`, this);
     this.switchRole = this.#declareSwitchRole();
-    declareAlerts(this);
+    this.alerts = new Alerts(this);
+    this.alerts.onLogs("breaker-open", "backlog-not-draining", "poisoned");
+    declareWorkbook(this);
     this.registerOutputs({ resourceGroup: this.resourceGroup.name });
   }
 

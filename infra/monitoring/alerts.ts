@@ -1,67 +1,133 @@
 import * as monitor from "@pulumi/azure-native/monitor";
-import { SIGNAL_PREFIX } from "../../functions/contract/signals";
+import type * as pulumi from "@pulumi/pulumi";
 import type { Foundation } from "../foundation/foundation";
 import { digest } from "../foundation/names";
+import { type Alert, LOG_ALERTS, type LogAlert, METRIC_ALERTS, roundsOf, WATCHER_SILENT } from "./catalog";
 
-// The watcher repeats this line for as long as a breaker is open, so the alert lasts as long as the incident.
-const OPEN_BREAKERS = `traces
-| where message startswith "${SIGNAL_PREFIX}"
-| extend line = parse_json(substring(message, ${SIGNAL_PREFIX.length}))
-| where line.signal == "breaker" and line.state == "open"
-| project app = tostring(line.app)`;
+interface Condition {
+  readonly query: string;
+  readonly operator: "GreaterThan" | "LessThan";
+  readonly threshold: number;
+  readonly dimensions?: { name: string; operator: string; values: string[] }[];
+}
 
-/** Azure Monitor mails `notify` too, because it needs no mailbox and no webhook. */
-export function declareAlerts(foundation: Foundation): void {
-  const { key, placement, config } = foundation;
-  if (config.notify.length === 0) return;
+/** A stack's alerts. Azure Monitor mails `notify`, which needs no mailbox and no webhook. */
+export class Alerts {
+  readonly #groups: pulumi.Output<string>[];
+  readonly #declared = new Set<string>();
 
-  const group = new monitor.ActionGroup(
-    key,
-    {
-      ...placement,
-      actionGroupName: foundation.nameFor("actionGroup", key),
-      location: "global",
-      groupShortName: "switchyard",
-      enabled: true,
-      emailReceivers: [...new Set(config.notify)].map((emailAddress) => ({
-        name: digest(emailAddress, 12),
-        emailAddress,
-        useCommonAlertSchema: true,
-      })),
-    },
-    { parent: foundation },
-  );
+  constructor(private readonly foundation: Foundation) {
+    const { key, placement, config } = foundation;
+    const declareGroup = (): monitor.ActionGroup =>
+      new monitor.ActionGroup(
+        key,
+        {
+          ...placement,
+          actionGroupName: foundation.nameFor("actionGroup", key),
+          location: "global",
+          groupShortName: "switchyard",
+          enabled: true,
+          emailReceivers: [...new Set(config.notify)].map((emailAddress) => ({
+            name: digest(emailAddress, 12),
+            emailAddress,
+            useCommonAlertSchema: true,
+          })),
+        },
+        { parent: foundation },
+      );
+    this.#groups = config.notify.length > 0 ? [declareGroup().id] : [];
+  }
 
-  new monitor.ScheduledQueryRule(
-    `${key}-breaker-open`,
-    {
-      ...placement,
-      ruleName: foundation.nameFor("alert", "breaker-open"),
-      displayName: "A Switchyard circuit breaker is open",
-      description:
-        "The app is stopped and its work is kept. Mend its downstream: the app then resumes by itself, unless resumeAfter is manual. " +
-        "To resume now, use the restart link in the notice, or set state to half-open in the row breaker/state of the app's table.",
-      severity: 1,
-      enabled: true,
-      scopes: [foundation.insights.id],
-      evaluationFrequency: "PT5M",
-      windowSize: "PT10M",
-      autoMitigate: true,
-      // A new workspace has no traces table yet.
-      skipQueryValidation: true,
-      criteria: {
-        allOf: [
-          {
-            query: OPEN_BREAKERS,
-            timeAggregation: "Count",
-            operator: "GreaterThan",
-            threshold: 0,
-            dimensions: [{ name: "app", operator: "Include", values: ["*"] }],
-          },
-        ],
+  /** One rule serves every system of the foundation. */
+  onLogs(...names: (keyof typeof LOG_ALERTS)[]): void {
+    for (const name of names.filter((each) => !this.#declared.has(each))) {
+      this.#declared.add(name);
+      const alert: LogAlert = LOG_ALERTS[name];
+      const dimensions = [{ name: alert.by, operator: "Include", values: ["*"] }];
+      this.#declareQuery(
+        { key: `${this.foundation.key}-${name}`, label: name, name, parent: this.foundation },
+        { ...alert, minutes: alert.minutes ?? 10 },
+        { query: alert.query, operator: "GreaterThan", threshold: 0, dimensions },
+      );
+    }
+  }
+
+  onSilenceOf(watcher: string, parent: pulumi.Resource): void {
+    const key = `${watcher}-silent`;
+    this.#declareQuery(
+      { key, label: key, name: "watcher-silent", parent },
+      { ...WATCHER_SILENT, minutes: 15 },
+      { query: roundsOf(watcher), operator: "LessThan", threshold: 1 },
+    );
+  }
+
+  onMetric(
+    name: keyof typeof METRIC_ALERTS,
+    { key, id, threshold }: { key: string; id: pulumi.Input<string>; threshold: number },
+    parent: pulumi.Resource,
+  ): void {
+    const { metric: metricName, aggregation: timeAggregation, severity, ...alert } = METRIC_ALERTS[name];
+    new monitor.MetricAlert(
+      `${key}-${name}`,
+      {
+        ...this.foundation.placement,
+        ruleName: this.foundation.nameFor("alert", `${key}-${name}`),
+        location: "global",
+        description: `${alert.title}. ${this.#describe(name, alert)}`,
+        severity,
+        enabled: true,
+        scopes: [id],
+        evaluationFrequency: "PT5M",
+        windowSize: "PT15M",
+        autoMitigate: true,
+        criteria: {
+          odataType: "Microsoft.Azure.Monitor.SingleResourceMultipleMetricCriteria",
+          allOf: [
+            {
+              criterionType: "StaticThresholdCriterion",
+              name,
+              metricName,
+              timeAggregation,
+              operator: "GreaterThan",
+              threshold,
+            },
+          ],
+        },
+        actions: this.#groups.map((actionGroupId) => ({ actionGroupId })),
       },
-      actions: { actionGroups: [group.id] },
-    },
-    { parent: foundation },
-  );
+      { parent },
+    );
+  }
+
+  #declareQuery(
+    { key, label, name, parent }: { key: string; label: string; name: string; parent: pulumi.Resource },
+    alert: Alert & { minutes: number },
+    condition: Condition,
+  ): void {
+    const { foundation } = this;
+    new monitor.ScheduledQueryRule(
+      key,
+      {
+        ...foundation.placement,
+        ruleName: foundation.nameFor("alert", label),
+        displayName: alert.title,
+        description: this.#describe(name, alert),
+        severity: alert.severity,
+        enabled: true,
+        scopes: [foundation.insights.id],
+        evaluationFrequency: "PT5M",
+        windowSize: `PT${alert.minutes}M`,
+        autoMitigate: true,
+        // A new workspace has no traces table yet.
+        skipQueryValidation: true,
+        criteria: { allOf: [{ ...condition, timeAggregation: "Count" }] },
+        actions: { actionGroups: this.#groups },
+      },
+      { parent },
+    );
+  }
+
+  #describe(name: string, { advice }: Pick<Alert, "advice">): string {
+    return `${advice} Runbook: ${this.foundation.config.runbook}#${name}`;
+  }
 }

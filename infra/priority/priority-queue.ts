@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
-import { routesOf } from "../../functions/contract/routes";
+import { type Route, routesOf } from "../../functions/contract/routes";
 import { TOPIC } from "../../functions/contract/routing";
+import type { Schedule } from "../../functions/contract/schedule";
 import { CONNECTIONS, type SenderSettings } from "../../functions/contract/settings";
 import { type AppOutputs, outputsOf, poisonId } from "../breaker/guarded-app";
 import { declareWatcher } from "../breaker/watcher";
@@ -11,7 +12,7 @@ import { Foundation } from "../foundation/foundation";
 import { queueHandlerMistakes } from "../hosting/handlers";
 import { declareTimerApp } from "../hosting/timer-app";
 import { queueDuties } from "./queue-duties";
-import { declareDedicatedApp, declarePool, declareTier, type Surroundings, type Tier } from "./tier-apps";
+import { declareDedicatedApp, declarePool, declareTier, type Surroundings } from "./tier-apps";
 import { Topic } from "./topic";
 
 export interface PriorityQueueArgs extends QueueOptions, DiscardOptions {
@@ -19,14 +20,22 @@ export interface PriorityQueueArgs extends QueueOptions, DiscardOptions {
   readonly foundation?: Foundation;
 }
 
+export interface TierOutputs extends AppOutputs, Schedule {
+  readonly subscription: string;
+  readonly draining: boolean;
+  readonly targetMs: number | undefined;
+}
+
 export interface QueueOutputs {
   readonly fullyQualifiedNamespace: pulumi.Output<string>;
   readonly topic: pulumi.Output<string>;
   /** The scope for a producer's role. */
   readonly topicId: pulumi.Output<string>;
+  /** Its name in the logs. */
+  readonly watcher: string;
   /** The tiers' names, most urgent first. */
   readonly order: readonly string[];
-  readonly tiers: Readonly<Record<string, AppOutputs & { readonly subscription: string }>>;
+  readonly tiers: Readonly<Record<string, TierOutputs>>;
 }
 
 /**
@@ -57,18 +66,23 @@ export class PriorityQueue extends pulumi.ComponentResource {
     const surroundings = { foundation, topic, parent: this };
     const pooled = scheduling !== "dedicated";
 
-    const tiers = routesOf(configs.map(conditionOf), pooled).flatMap((route, index): Tier[] => {
-      const config = configs[index];
-      if (config) return [declareTier(keyOf(config.name), config, { route, rank: index + 1 }, surroundings)];
-      // The last route is `unrouted`, which only keeps its messages.
-      topic.subscribe(route, {});
-      return [];
-    });
+    const routes = routesOf(configs.map(conditionOf), pooled);
+    const tiers = configs.map((config, index) =>
+      declareTier(keyOf(config.name), config, { route: routes[index] as Route, rank: index + 1 }, surroundings),
+    );
+    // The last route only keeps its messages.
+    const unrouted = topic.subscribe(routes.at(-1) as Route, {}).receiving;
     const poolApp = pooled ? declarePool(`${key}-pool`, { scheduling, pool, tiers }, surroundings) : undefined;
     const running = tiers.map((tier) => ({ ...tier, guarded: poolApp ?? declareDedicatedApp(tier, surroundings) }));
 
     const apps = [...new Set(running.map(({ guarded }) => guarded))];
-    declareWatcher(`${key}-queue-watcher`, { foundation, apps, duties: queueDuties(running, pooled, topic) }, this);
+    foundation.alerts.onLogs("unrouted", "dead-lettered");
+    if (configs.some(({ target }) => target)) foundation.alerts.onLogs("target-missed");
+    const watcher = declareWatcher(
+      `${key}-queue-watcher`,
+      { foundation, apps, duties: queueDuties(running, { pooled, topic, unrouted }) },
+      this,
+    );
     if (sender) declareSender(`${key}-sender`, surroundings);
     foundation.allow("producers", topic.sending());
     foundation.allow("operators", topic.sending(), topic.receivingAll(), topic.counting());
@@ -77,11 +91,19 @@ export class PriorityQueue extends pulumi.ComponentResource {
       fullyQualifiedNamespace: topic.host,
       topic: topic.resource.name,
       topicId: topic.resource.id,
+      watcher: watcher.key,
       order: configs.map(({ name }) => name),
       tiers: Object.fromEntries(
         running.map(({ config, subscription, guarded, poison }) => [
           config.name,
-          { subscription, ...outputsOf(guarded, poison) },
+          {
+            ...outputsOf(guarded, poison),
+            subscription,
+            paused: config.paused || guarded.settings.paused,
+            draining: config.draining,
+            window: config.window,
+            targetMs: config.target,
+          },
         ]),
       ),
     };

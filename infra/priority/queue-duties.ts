@@ -1,9 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
-import { tierAbove, TOPIC } from "../../functions/contract/routing";
+import { ARM } from "../../functions/contract/breaker";
+import { TOPIC } from "../../functions/contract/routing";
 import { CONNECTIONS } from "../../functions/contract/settings";
 import type { GuardedApp } from "../breaker/guarded-app";
-import { drainConnections, type Duties } from "../breaker/watcher";
-import { ARM } from "../breaker/workflows/calls";
+import { poisonConnections, type Duties } from "../breaker/watcher";
+import type { Access } from "../foundation/grants";
 import { birthSettings, type Tier } from "./tier-apps";
 import type { Topic } from "./topic";
 
@@ -12,12 +13,12 @@ const MOST_PROMOTED = 250;
 // Messages wait on the watcher's rounds then, not only repairs.
 const SLOWEST_MS = 15_000;
 
-/** What the watcher needs in order to promote old messages, make up a pool's tickets and see a tier drain. */
-export function queueDuties(tiers: readonly (Tier & { guarded: GuardedApp })[], pooled: boolean, topic: Topic): Duties {
-  const configs = tiers.map(({ config }) => config);
+/** What the watcher needs in order to measure backlogs, promote old messages, make up a pool's tickets and see a tier drain. */
+export function queueDuties(
+  tiers: readonly (Tier & { guarded: GuardedApp })[],
+  { pooled, topic, unrouted }: { pooled: boolean; topic: Topic; unrouted: Access },
+): Duties {
   const aging = tiers.filter(({ config }) => config.promoteAfter);
-  const uppers = aging.map((tier) => tiers[tierAbove(configs, tiers.indexOf(tier))]);
-  const read = tiers.filter((tier) => tier.config.draining || aging.includes(tier) || uppers.includes(tier));
   const sends = pooled || aging.length > 0;
   return {
     paces: [...(sends ? [SLOWEST_MS] : []), ...aging.map(({ config: { promoteAfter = 0 } }) => promoteAfter / 2)],
@@ -34,6 +35,7 @@ export function queueDuties(tiers: readonly (Tier & { guarded: GuardedApp })[], 
           paused: config.paused || settings.paused,
           draining: config.draining,
           window: config.window,
+          targetMs: config.target,
           promoteAfterMs: config.promoteAfter,
           // What one instance runs at once, so that the tier's own messages wait for one round of handlers at most.
           promotedAtOnce: Math.min(settings.concurrency, MOST_PROMOTED),
@@ -43,15 +45,14 @@ export function queueDuties(tiers: readonly (Tier & { guarded: GuardedApp })[], 
     connections: {
       [CONNECTIONS.serviceBus]: topic.connection(
         ...(sends ? [topic.sending()] : []),
-        ...read.map(({ receiving }) => receiving),
+        ...tiers.map(({ receiving }) => receiving),
+        unrouted,
       ),
-      ...(pooled && {
-        [CONNECTIONS.subscriptions]: {
-          address: { endpoint: pulumi.interpolate`${ARM}${topic.resource.id}/subscriptions` },
-          access: [topic.counting()],
-        },
-      }),
-      ...drainConnections(tiers),
+      [CONNECTIONS.subscriptions]: {
+        address: { endpoint: pulumi.interpolate`${ARM}${topic.resource.id}/subscriptions` },
+        access: [topic.counting()],
+      },
+      ...poisonConnections(tiers),
     },
   };
 }

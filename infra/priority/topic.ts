@@ -2,10 +2,11 @@ import * as monitor from "@pulumi/azure-native/monitor";
 import * as servicebus from "@pulumi/azure-native/servicebus";
 import * as pulumi from "@pulumi/pulumi";
 import { serialize } from "tinyduration";
+import { TOPIC_MEGABYTES } from "../../functions/contract/ceilings";
 import { printFilter } from "../../functions/contract/filter/print";
 import type { Route } from "../../functions/contract/routes";
 import { TOPIC } from "../../functions/contract/routing";
-import { brokerArgs, brokerOptions } from "../foundation/broker";
+import { attachBroker, brokerArgs, brokerOptions } from "../foundation/broker";
 import type { Foundation } from "../foundation/foundation";
 import type { Access, Target } from "../foundation/grants";
 import { digest } from "../foundation/names";
@@ -41,6 +42,7 @@ export class Topic {
     guard: pulumi.Resource,
   ) {
     const premium = foundation.config.sku === "premium";
+    const megabytes = TOPIC_MEGABYTES[foundation.config.sku];
     this.namespace = new servicebus.Namespace(
       key,
       {
@@ -51,7 +53,7 @@ export class Topic {
       },
       { ...brokerOptions(foundation), parent, dependsOn: [guard] },
     );
-    foundation.network?.connect({ key: `${key}-bus`, id: this.namespace.id }, "namespace", parent);
+    attachBroker({ key: `${key}-bus`, id: this.namespace.id }, foundation, parent);
     // Only Premium records who connects.
     if (premium)
       new monitor.DiagnosticSetting(
@@ -72,13 +74,15 @@ export class Topic {
         ...this.#place,
         topicName: TOPIC,
         // The most that the SKU has: every tier's backlog shares it.
-        maxSizeInMegabytes: premium ? 81_920 : 5120,
+        maxSizeInMegabytes: megabytes,
         // Neither can be changed later. Duplicate detection would silently drop a redriven message, which keeps its id.
         requiresDuplicateDetection: false,
         enablePartitioning: false,
       },
       { ...foundation.protection(), parent },
     );
+    const { id } = this.namespace;
+    foundation.alerts.onMetric("topic-filling", { key, id, threshold: Math.round(0.7 * megabytes * 2 ** 20) }, parent);
     this.host = this.namespace.serviceBusEndpoint.apply((endpoint) => new URL(endpoint).hostname);
     this.#target = { key: `${key}-topic`, id: this.resource.id };
   }

@@ -24,6 +24,10 @@ export interface ConsumerOutputs extends AppOutputs {
   readonly group: pulumi.Output<string>;
   /** The queue that takes the names of poison records to run again. */
   readonly redrive: pulumi.Output<string>;
+  readonly paused: boolean;
+  readonly shadow: boolean;
+  readonly startsAt: pulumi.Input<string> | undefined;
+  readonly drainsAt: pulumi.Input<string> | undefined;
 }
 
 export interface StreamOutputs {
@@ -31,6 +35,13 @@ export interface StreamOutputs {
   readonly hub: pulumi.Output<string>;
   /** The scope for a producer's role. */
   readonly hubId: pulumi.Output<string>;
+  /** The hub is another team's, and is never sent to. */
+  readonly existing: boolean;
+  readonly retentionMs: number;
+  /** The container of the consumers' checkpoints. */
+  readonly checkpoints: pulumi.Output<string>;
+  /** Its name in the logs. */
+  readonly watcher: string;
   readonly consumers: Readonly<Record<string, ConsumerOutputs>>;
   /** The commands with which the owner of an existing hub lets this stack read it. */
   readonly ownerGrant?: pulumi.Output<string>;
@@ -77,6 +88,7 @@ export class EventStream extends pulumi.ComponentResource {
     const stream = { foundation, parent: this, hub, retentionMs, account, checkpoints };
     const consumers = this.#declareConsumers(config.consumers, stream);
     const apps = consumers.map(({ guarded }) => guarded);
+    foundation.alerts.onLogs("retention-near");
     const duties = streamDuties(consumers, stream);
     const watcher = declareWatcher(`${key}-stream-watcher`, { foundation, apps, duties }, this);
 
@@ -88,10 +100,22 @@ export class EventStream extends pulumi.ComponentResource {
       fullyQualifiedNamespace: pulumi.output(hub.host),
       hub: pulumi.output(hub.name),
       hubId: pulumi.output(hub.id),
+      existing: existing !== undefined,
+      retentionMs,
+      checkpoints: checkpoints.url,
+      watcher: watcher.key,
       consumers: Object.fromEntries(
-        consumers.map(({ config: { name }, group, redrive, guarded, poison }) => [
+        consumers.map(({ config: { name, paused, shadow }, group, redrive, guarded, poison, startsAt, drainsAt }) => [
           name,
-          { group: pulumi.output(group.name), redrive: redrive.url, ...outputsOf(guarded, poison) },
+          {
+            group: pulumi.output(group.name),
+            redrive: redrive.url,
+            paused,
+            shadow,
+            startsAt,
+            drainsAt,
+            ...outputsOf(guarded, poison),
+          },
         ]),
       ),
       ...(existing && ungranted.length > 0 && { ownerGrant: ownerGrant(existing, ungranted) }),

@@ -3,7 +3,7 @@ import { Provider } from "@pulumi/azure-native/provider";
 import * as pulumi from "@pulumi/pulumi";
 import { HUB } from "../../functions/contract/routing";
 import { type ConsumerConfig, HOUR_MS, HUB_ID } from "../config/stream";
-import { brokerArgs, brokerOptions } from "../foundation/broker";
+import { attachBroker, brokerArgs, brokerOptions } from "../foundation/broker";
 import type { Foundation } from "../foundation/foundation";
 import type { Access, Target } from "../foundation/grants";
 
@@ -48,7 +48,7 @@ export function declareHub(
     },
     { ...brokerOptions(foundation), parent, dependsOn: [guard] },
   );
-  foundation.network?.connect({ key: `${key}-hubs`, id: namespace.id }, "namespace", parent);
+  attachBroker({ key: `${key}-hubs`, id: namespace.id }, foundation, parent);
   const place = { resourceGroupName: foundation.resourceGroup.name, namespaceName: namespace.name };
   const hub = new eventhub.EventHub(
     key,

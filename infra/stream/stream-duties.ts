@@ -1,5 +1,5 @@
 import { CONNECTIONS } from "../../functions/contract/settings";
-import { drainConnections, type Duties } from "../breaker/watcher";
+import { poisonConnections, type Duties } from "../breaker/watcher";
 import type { Consumer, Stream } from "./consumer";
 
 /** What the watcher needs in order to see how far each consumer has got. */
@@ -10,10 +10,11 @@ export function streamDuties(consumers: readonly Consumer[], { hub, retentionMs,
         fullyQualifiedNamespace: hub.host,
         hub: hub.name,
         retentionMs,
-        consumers: consumers.map(({ config: { name, group = name }, guarded, startsAt, drainsAt }) => ({
+        consumers: consumers.map(({ config: { name, group = name, paused }, guarded, startsAt, drainsAt }) => ({
           consumer: name,
           app: guarded.app.key,
           group,
+          paused,
           startsAt,
           drainsAt,
         })),
@@ -25,7 +26,7 @@ export function streamDuties(consumers: readonly Consumer[], { hub, retentionMs,
         address: { endpoint: checkpoints.url },
         access: [{ role: "Storage Blob Data Reader", target: checkpoints }],
       },
-      ...drainConnections(consumers),
+      ...poisonConnections(consumers),
     },
   };
 }

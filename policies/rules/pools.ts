@@ -1,5 +1,5 @@
 import { TYPES } from "../../functions/contract/resource-types";
-import { REGION_CORES } from "../../functions/contract/ceilings";
+import { coresOf, REGION_CORES } from "../../functions/contract/ceilings";
 import { grantsOf, triggersOf } from "../apps";
 import type { Policy } from "../policy";
 import { at, listAt, type Resource, textAt } from "../resource";
@@ -43,7 +43,7 @@ function poolsOf(stack: Stack): Pool[][] {
       (sum, each) => sum + number(at(each, "instanceCount")),
       0,
     );
-    const cores = ((instances + ready) * number(at(resource, `${SCALE}.instanceMemoryMB`))) / 2048;
+    const cores = coresOf(instances + ready, number(at(resource, `${SCALE}.instanceMemoryMB`)));
     return [{ topic: stack.parent(subscription), resource, rank, instances, cores }];
   });
   return stack

@@ -4,7 +4,7 @@ import type { Policy } from "../policy";
 import { at, type Resource, textAt, UNKNOWN } from "../resource";
 import { azureNameOf, type Stack } from "../stack";
 
-const ALERTS = [TYPES.queryRule, "azure-native:monitor:MetricAlert", "azure-native:monitor:ActivityLogAlert"];
+const ALERTS = [TYPES.queryRule, TYPES.metricAlert, "azure-native:monitor:ActivityLogAlert"];
 
 function isFilled(value: unknown): boolean {
   return value === UNKNOWN || (Array.isArray(value) && value.length > 0);
@@ -15,7 +15,7 @@ function notifies(resource: Resource, stack: Stack): boolean {
   if (resource.type === TYPES.actionGroup)
     return Object.entries(resource.props).some(([key, value]) => key.endsWith("Receivers") && isFilled(value));
   // Through an action group of another stack's.
-  const actions = at(resource, "actions.actionGroups") ?? at(resource, "actions");
+  const actions = at(resource, resource.type === TYPES.metricAlert ? "actions" : "actions.actionGroups");
   return ALERTS.includes(resource.type) && isFilled(actions) && stack.all(TYPES.actionGroup).length === 0;
 }
 

@@ -45,8 +45,10 @@ export function startCli(args, options = {}) {
   return run;
 }
 
+/** With nothing to read on its standard input. */
 export async function cli(...args) {
   const run = startCli(args);
+  run.child.stdin.end();
   const code = await run.ended;
   return { code, stdout: run.stdout, stderr: run.stderr };
 }

@@ -1,5 +1,10 @@
-import { readFileSync, writeFileSync } from "node:fs";
-import { cli, stackFile } from "../helpers/project";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { CredentialUnavailableError } from "@azure/identity";
+import { ServiceBusError } from "@azure/service-bus";
+import { RestError } from "@azure/storage-blob";
+import { explain } from "../../tools/cli/explain";
+import { cli, folderWith, stackFile, startCli } from "../helpers/project";
 
 test("plan --json prints JSON alone, and the same for a file as Windows saves it", async () => {
   const path = stackFile({ tiers: [{ name: "high", maxInstances: 7 }] });
@@ -33,11 +38,73 @@ test("plan exits with 1 on a mandatory violation, and says how to mend it", asyn
   ]);
 });
 
+test("plan shows people the tiers, the pool, the consumers and the ceilings", async () => {
+  const config = {
+    tiers: [{ name: "gold", weight: 3, match: { Plan: "pro" } }, "low"],
+    scheduling: "weighted",
+    stream: { consumers: ["orders"] },
+  };
+  const { stdout } = await cli("plan", "--config", stackFile(config));
+  for (const line of [
+    /One weighted pool: up to 40 instances/,
+    /gold, weight 3\n.*Plan = 'pro'/,
+    /orders, group orders/,
+    /45 cores/,
+    /166 messages a second/,
+  ])
+    expect(stdout).toMatch(line);
+});
+
+test("every command's help has an example and --json, and loads no SDK", async () => {
+  const commandsIn = (help) => [...help.matchAll(/^ {2}(?!help|switchyard)([a-z]+)\b/gm)].map(([, name]) => name);
+  const helpOf = async (...path) => (await cli(...path, "--help")).stdout;
+  const paths = commandsIn(await helpOf()).map((name) => [name]);
+  for (const path of paths) {
+    const help = await helpOf(...path);
+    expect(help).toContain(`Example:\n  switchyard ${path.join(" ")}`);
+    if (help.includes("Commands:")) paths.push(...commandsIn(help).map((name) => [...path, name]));
+    else expect(help).toContain("--json");
+  }
+  expect(paths.length).toBeGreaterThan(15);
+  const run = startCli(["--help"], { env: { ...process.env, NODE_DEBUG: "module" } });
+  await run.ended;
+  expect([run.stderr.includes("commander"), /@azure|@pulumi|zod/.test(run.stderr)]).toEqual([true, false]);
+});
+
+test.each([
+  ["no Pulumi", undefined, 1, /not on PATH: install it/],
+  ["no stack", "echo \"error: no stack named 'dev' found\" >&2; exit 255", 2, /no stack dev: name one/],
+  ["no Pulumi login", "echo 'error: PULUMI_ACCESS_TOKEN must be set for login' >&2; exit 255", 1, /run `pulumi login`/],
+  ["nothing deployed", "echo {}", 1, /run `pulumi up --stack dev`/],
+])("%s is one sentence with the fix", async (_name, script, code, message) => {
+  const PATH = folderWith(script && { pulumi: `#!/bin/sh\n${script}\n` });
+  if (script) chmodSync(join(PATH, "pulumi"), 0o755);
+  const run = startCli(["status"], { env: { PATH } });
+  expect([await run.ended, run.stderr.trim().split("\n")]).toEqual([code, [expect.stringMatching(message)]]);
+});
+
+test.each([
+  [new CredentialUnavailableError("Please run 'az login'"), /run `az login`/],
+  [
+    new RestError("no", { statusCode: 403, code: "AuthorizationPermissionMismatch" }),
+    /add its object id to `operators`/,
+  ],
+  [new ServiceBusError("no", "UnauthorizedAccess"), /`operators`/],
+  [new RestError("no", { statusCode: 403, code: "AuthorizationFailure" }), /private network/],
+  [new TypeError("fetch failed", { cause: { code: "ENOTFOUND" } }), /cannot be reached/],
+])("Azure's %s is explained", (error, message) => {
+  expect(explain(error)).toMatch(message);
+});
+
 test.each([
   [() => ["plan", "--stack", "nowhere"], /no stack file .*Pulumi.nowhere.yaml/],
   [() => ["plan", "--config", stackFile({ tier: ["high"] })], /tier is not a known key. The nearest is tiers/],
   [() => ["plan", "--colour"], /unknown option/],
   [() => ["drill", "outtage"], /nearest is outage/],
+  [() => ["send", "high"], /either a body or --file/],
+  [() => ["send", "high", "{}", "--rate", "0"], /above 0/],
+  [() => ["poison", "list", "--older-than", "30"], /with its unit/],
+  [() => ["rewind", "orders", "--to", "2027-01-31T09:00"], /time with its zone/],
 ])("bad input exits with 2 and no stack trace (%#)", async (args, message) => {
   const { code, stdout, stderr } = await cli(...args());
   expect([code, stdout, stderr]).toEqual([2, "", expect.stringMatching(message)]);

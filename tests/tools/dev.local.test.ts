@@ -37,6 +37,7 @@ test("dev takes messages from the SDK, reloads a handler, runs the sender, and l
     expect(await (await fetch(addresses.mailbox)).json()).toEqual([]);
     await send("one");
     await logged(/v1 one local/);
+    await logged(/tier-high\] handled one from high in \d+ ms/);
 
     writeFileSync(file, "export default (");
     await logged(/handler.ts does not compile/);

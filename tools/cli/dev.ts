@@ -1,12 +1,18 @@
 import { existsSync, readFileSync, unwatchFile, watchFile } from "node:fs";
 import { join } from "node:path";
 import { parseEnv } from "node:util";
+import { LOG_ITEMS } from "../../functions/contract/signals";
 import { BUNDLES } from "../../infra/hosting/bundle";
+import { DEVELOPER } from "../local/access";
+import { raiseBeacon } from "../local/beacon";
+import { operatorView } from "../local/operator-view";
 import { LocalStack } from "../local/stack";
 import { CODE_DEPLOYMENT } from "../plan/arm/kinds";
-import { nodesOf } from "../plan/graph";
+import { readingOf } from "../plan/config";
+import { nodesOf, outputsOf } from "../plan/graph";
 import { type Plan, planStack } from "../plan/plan";
 import { readStackFile, type StackFile, stackFilePath, UNREADABLE_SECRET } from "../plan/stack-file";
+import { devLine } from "./dev-log";
 import { interrupted } from "./interrupt";
 import type { CommonOptions } from "./options";
 
@@ -15,23 +21,44 @@ const WATCH_MS = 300;
 export async function dev(options: CommonOptions): Promise<void> {
   // With --json, standard output carries the one line that a script waits for.
   const say = options.json ? console.error : console.log;
-  const file = readStackFile(stackFilePath(options));
+  const path = stackFilePath(options);
+  const file = readStackFile(path);
   const stack = new LocalStack(await planStack(file), { environment: localEnvironment(file.root, say) });
-  stack.on("line", say);
+  stack.on("line", (line) => {
+    const text = devLine(line);
+    if (text !== undefined) say(text);
+  });
 
   const ended = interrupted();
   await stack.start();
   const stopWatching = reloadOnChange(stack, file, say);
+  // As an operator, if the stack has one, so that a role that operators lack is missed here too.
+  const operator = readingOf(file).config.operators?.[0]?.id ?? DEVELOPER;
+  const lowerBeacon = raiseBeacon(path, operatorView(stack.services, operator));
   const { addresses } = stack;
   const lines = Object.entries(addresses).flatMap(([name, value]) => (value ? [`  ${name.padEnd(11)}${value}`] : []));
   console.log(
     options.json
       ? JSON.stringify(addresses)
-      : [`Stack ${file.stack} is running on this machine. Ctrl-C stops it.`, ...lines].join("\n"),
+      : [`Stack ${file.stack} is running on this machine. Ctrl-C stops it.`, ...lines, ...hints(stack, options)].join(
+          "\n",
+        ),
   );
   await ended;
+  lowerBeacon();
   stopWatching();
   await stack.stop();
+}
+
+function hints({ plan }: LocalStack, { stack, config }: CommonOptions): string[] {
+  const { messages, events } = outputsOf(plan);
+  const where = `--local${stack ? ` --stack ${stack}` : ""}${config ? ` --config ${JSON.stringify(config)}` : ""}`;
+  const destinations = [...(messages?.order.slice(0, 1) ?? []), ...(events && !events.existing ? [events.hub] : [])];
+  return [
+    "Send with any Azure SDK, or from another terminal:",
+    ...destinations.map((to) => `  switchyard send ${to} '{"hello":1}' ${where}`),
+    `  switchyard status ${where}`,
+  ];
 }
 
 /** `.env` overrides the stack file, and is the only source of values that need Pulumi or Key Vault to read. */
@@ -44,7 +71,7 @@ function localEnvironment(
     ? (parseEnv(new TextDecoder().decode(readFileSync(path))) as Record<string, string>)
     : {};
   return (settings, app) => {
-    const readable = Object.entries({ ...settings, ...overrides }).filter(([name, value]) => {
+    const readable = Object.entries({ ...settings, [LOG_ITEMS]: "true", ...overrides }).filter(([name, value]) => {
       const unreadable = value === UNREADABLE_SECRET || value.startsWith("@Microsoft.KeyVault(");
       if (unreadable)
         say(`[${app}] ${name} is a secret that cannot be read here, so it is unset. Give it a value in .env.`);

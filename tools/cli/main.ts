@@ -1,52 +1,187 @@
 import { Command, CommanderError, Option } from "commander";
+import { duration, property, rate, wholeNumber } from "./arguments";
+import type { BreakerOptions } from "./breaker";
 import type { DrillOptions } from "./drill";
+import type { PoisonOptions } from "./poison";
+import type { RewindOptions } from "./rewind";
+import type { SendOptions } from "./send";
+import type { StatusOptions } from "./status";
+import type { VerifyOptions } from "./verify";
 import type { CommonOptions } from "./options";
+import { printable } from "./printable";
 
 const EXIT = { failed: 1, badInput: 2 };
 
-/* eslint-disable @typescript-eslint/no-require-imports -- each command loads when it runs, so that --help is instant */
-const load = {
-  plan: () => require("./plan") as typeof import("./plan"),
-  dev: () => require("./dev") as typeof import("./dev"),
-  demo: () => require("./demo") as typeof import("./demo"),
-  drill: () => require("./drill") as typeof import("./drill"),
-};
-/* eslint-enable @typescript-eslint/no-require-imports */
+interface Commands {
+  plan: typeof import("./plan");
+  dev: typeof import("./dev");
+  demo: typeof import("./demo");
+  drill: typeof import("./drill");
+  status: typeof import("./status");
+  send: typeof import("./send");
+  poison: typeof import("./poison");
+  breaker: typeof import("./breaker");
+  rewind: typeof import("./rewind");
+  verify: typeof import("./verify");
+}
+
+/** A command's code loads only when it runs, so that --help is instant. */
+function load<Name extends keyof Commands>(name: Name): Commands[Name] {
+  // eslint-disable-next-line @typescript-eslint/no-require-imports
+  return require(`./${name}`) as Commands[Name];
+}
 
 const program = new Command("switchyard")
   .description("Priority queues and lossless event streams on Azure")
   .exitOverride();
 
-function command(usage: string, description: string, example: string): Command {
-  return program
+function command(parent: Command, usage: string, description: string, example: string): Command {
+  return parent
     .command(usage)
     .description(description)
-    .addOption(new Option("--stack <name>", "read Pulumi.<name>.yaml (default: dev)").conflicts("config"))
-    .option("--config <file>", "read this stack file")
+    .addOption(
+      new Option("--stack <name>", "the stack, whose file is Pulumi.<name>.yaml (default: dev)").conflicts("config"),
+    )
+    .option("--config <file>", "the stack of this stack file")
     .option("--json", "print the result as JSON")
     .addHelpText("after", `\nExample:\n  switchyard ${example}`);
 }
 
-command("plan", "show what a stack would create, without Azure", "plan --stack dev").action((options: CommonOptions) =>
-  load.plan().plan(options),
+function operation(...args: Parameters<typeof command>): Command {
+  return command(...args).option("--local", "the running `switchyard dev`, not the deployed stack");
+}
+
+function group(name: string, description: string, example: string): Command {
+  return program.command(name).description(description).addHelpText("after", `\nExample:\n  switchyard ${example}`);
+}
+
+const YES = new Option("-y, --yes", "do not ask");
+
+program.commandsGroup("Without Azure:");
+
+command(program, "plan", "show what a stack would create, and run the policies", "plan --stack prod").action(
+  (options: CommonOptions) => load("plan").plan(options),
 );
 
-command("dev", "run a stack on this machine until stopped", "dev --json").action((options: CommonOptions) =>
-  load.dev().dev(options),
+command(program, "dev", "run a stack on this machine until stopped", "dev --json").action((options: CommonOptions) =>
+  load("dev").dev(options),
 );
 
-command("demo", "run a stack through a short story of both patterns", "demo").action((options: CommonOptions) =>
-  load.demo().demo(options),
+command(program, "demo", "run a stack through a short story of both patterns", "demo").action(
+  (options: CommonOptions) => load("demo").demo(options),
 );
 
 command(
+  program,
   "drill [name]",
   "inject a fault into a local run and count what arrives; with no name, run every drill",
   "drill outage --control",
 )
   .option("--control", "use an ordinary handler, without Switchyard's runtime or settings")
   .option("--verbose", "print what the apps and workflows log")
-  .action((name: string | undefined, options: DrillOptions) => load.drill().drill(name, options));
+  .action((name: string | undefined, options: DrillOptions) => load("drill").drill(name, options));
+
+program.commandsGroup("On a deployed stack, or with --local on a running dev:");
+
+operation(
+  program,
+  "status",
+  "show backlogs, lag and breakers; exit 1 if something needs a person",
+  "status --stack prod --watch",
+)
+  .option("--watch", "look again every few seconds")
+  .action((options: StatusOptions) => load("status").status(options));
+
+operation(
+  program,
+  "send <to> [body]",
+  "send one item, or a JSON Lines file, to a tier or to the hub `events`",
+  `send high '{"job":1}' --count 100 --rate 10 --local`,
+)
+  .option("--file <path>", "send each line of this file")
+  .option("--count <times>", "send it all this many times", wholeNumber(1), 1)
+  .option("--rate <perSecond>", "send no more than this many a second", rate)
+  .option("--property <name=value>", "set a property; can be repeated", property)
+  .addOption(new Option("--key <key>", "the events' partition key").conflicts("keyField"))
+  .addOption(new Option("--key-field <name>", "take each event's partition key from this field").conflicts("raw"))
+  .option("--raw", "do not insist on JSON")
+  .action((to: string, body: string | undefined, options: SendOptions) => load("send").send(to, body, options));
+
+const poison = group("poison", "see, redrive or drop what is set aside, dead-lettered or unrouted", "poison list");
+
+function poisonCommand(usage: string, description: string, example: string): Command {
+  return operation(poison, usage, description, `poison ${example}`)
+    .option("--app <name>", "only this tier or consumer, or unrouted")
+    .option("--error <text>", "only those whose error has this text")
+    .option("--older-than <duration>", "only those older than this", duration)
+    .option("--newer-than <duration>", "only those newer than this", duration);
+}
+
+function poisonAction(verb: "redrive" | "drop", description: string, example: string): Command {
+  return poisonCommand(`${verb} [items...]`, description, `${verb} ${example}`)
+    .option("--dry-run", "only say what would be done")
+    .option("--rate <perSecond>", "no more than this many a second", rate)
+    .addOption(YES)
+    .action((refs: string[], options: PoisonOptions) => load("poison").act(verb, refs, options));
+}
+
+poisonCommand("list", "count them by app and error", "list --app orders --newer-than 2h")
+  .option("--items", "list each one; with --json, as JSON Lines")
+  .action((options: PoisonOptions) => load("poison").list(options));
+
+poisonCommand("show [item]", "show one, or the first that matches", "show --error timeout --save body.bin")
+  .option("--save <file>", "write its exact bytes to a new file")
+  .action((ref: string | undefined, options: PoisonOptions) => load("poison").show(ref, options));
+
+poisonAction("redrive", "run them again, with their ids", "--app high --error 503 --rate 50").option(
+  "--to <tier>",
+  "send messages to this tier",
+);
+poisonAction("drop", "delete them for good, after asking", "--app unrouted --older-than 7d");
+
+const breaker = group("breaker", "stop or resume an app, or get past an event", "breaker close orders");
+
+operation(
+  breaker,
+  "open <name>",
+  "stop a tier's or a consumer's app until it is closed",
+  'breaker open orders --reason "database upgrade"',
+)
+  .option("--reason <text>", "for the notice and for status")
+  .action((name: string, options: BreakerOptions) => load("breaker").set("open", name, options));
+
+operation(breaker, "close <name>", "resume it from where it stopped", "breaker close orders").action(
+  (name: string, options: BreakerOptions) => load("breaker").set("closed", name, options),
+);
+
+operation(
+  breaker,
+  "skip <consumer>",
+  "set aside the event that is holding a partition",
+  "breaker skip orders --partition 2",
+)
+  .option("--partition <id>", "which, if several are held", wholeNumber(0))
+  .action((name: string, options: BreakerOptions) => load("breaker").skip(name, options));
+
+operation(
+  program,
+  "rewind <consumer>",
+  "replay a consumer's events from an earlier time, after asking",
+  "rewind orders --to 2h",
+)
+  .requiredOption("--to <time>", "a time with its zone, how long ago, or start")
+  .option("--dry-run", "only say how many would run again")
+  .addOption(YES)
+  .action((name: string, options: RewindOptions) => load("rewind").rewind(name, options));
+
+operation(program, "verify", "check a deployment with probes, which no handler sees", "verify --stack prod --breaker")
+  .option("--breaker [name]", "also stop an app, send its notices and restart it, after asking")
+  .addOption(new Option("--wait <duration>", "how long a probe may take").argParser(duration).default(90_000, "90s"))
+  .addOption(YES)
+  .action((options: VerifyOptions) => load("verify").verify(options));
+
+// As in `switchyard poison list --items | head`.
+process.stdout.on("error", () => process.exit());
 
 program.parseAsync().catch((error: unknown) => {
   if (error instanceof CommanderError) {
@@ -54,6 +189,6 @@ program.parseAsync().catch((error: unknown) => {
     return;
   }
   const { name, message } = error as Error;
-  console.error(message);
+  console.error(printable(message));
   process.exitCode = name === "InputError" ? EXIT.badInput : EXIT.failed;
 });

@@ -3,3 +3,8 @@ export interface CommonOptions {
   readonly config?: string;
   readonly json?: boolean;
 }
+
+export interface OperatorOptions extends CommonOptions {
+  readonly local?: boolean;
+  readonly yes?: boolean;
+}

@@ -1,9 +1,8 @@
 import { isMap } from "../../infra/config/fields";
-import { ownConfig } from "../../infra/config/own-config";
-import { readStack } from "../../infra/config/schema";
 import type { Downstream } from "../drills/rig/downstream";
 import { POOL } from "../drills/rig/rig";
-import { programConfig, type StackFile } from "../plan/stack-file";
+import { readingOf } from "../plan/config";
+import type { StackFile } from "../plan/stack-file";
 
 type Settings = Readonly<Record<string, unknown>>;
 
@@ -12,7 +11,7 @@ type Settings = Readonly<Record<string, unknown>>;
  * downstream of ours, a quick breaker that waits for its link, no pauses, and no other sender.
  */
 export function demoStack(file: StackFile, downstream: Downstream): StackFile {
-  const { config, mistakes } = readStack(ownConfig(programConfig(file).values));
+  const { config, mistakes } = readingOf(file);
   // Planning it as it is reports them in the user's own terms.
   if (mistakes.length > 0) return file;
 

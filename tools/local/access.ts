@@ -19,6 +19,7 @@ const ACTIONS: Partial<Record<RoleName, readonly string[]>> = {
   "Storage Blob Data Owner": ["blob/read", "blob/write", "blob/own"],
   "Storage Blob Data Reader": ["blob/read"],
   "Storage Queue Data Contributor": ["queue/read", "queue/write"],
+  "Storage Queue Data Message Sender": ["queue/add"],
   "Storage Table Data Contributor": ["table/read", "table/write"],
   "Storage Table Data Reader": ["table/read"],
 };

@@ -64,7 +64,11 @@ export class Cloud {
     const app = [...this.apps.values()].find(({ options }) => options.id === id);
     if (!app || method !== (verb ? "POST" : "GET")) return { statusCode: 404, body: "ResourceNotFound" };
     if (!this.access.allows(principal, verb ? `Microsoft.Web/sites/${verb}/action` : "read", id)) return FORBIDDEN;
-    if (!verb) return { statusCode: 200, body: { properties: { state: app.running ? "Running" : "Stopped" } } };
+    const properties = {
+      state: app.running ? "Running" : "Stopped",
+      functionAppConfig: { scaleAndConcurrency: app.options.scale },
+    };
+    if (!verb) return { statusCode: 200, body: { properties } };
     if (app.running === (verb === "start")) return { statusCode: 200 };
     return this.#unlessFailing(verb as CloudCall, () => app.setRunning(verb === "start"));
   }

@@ -12,6 +12,7 @@ import { Cloud } from "./cloud";
 import { GridTopic } from "./event-grid/topic";
 import { App } from "./functions/app";
 import { serveHttp } from "./gateway";
+import { Telemetry } from "./insights/telemetry";
 import type { HttpOutputs } from "./logic/run";
 import { Workflow, type WorkflowInputs } from "./logic/workflow";
 import { LOOPBACK } from "./loopback";
@@ -48,6 +49,7 @@ export class LocalStack extends EventEmitter<Events> {
   /** By logical name. */
   readonly apps = new Map<string, App>();
   readonly #workflows: Workflow[] = [];
+  readonly #telemetry = new Telemetry();
   readonly #deployed = new Map<string, string>();
   readonly #stopped = new AbortController();
   readonly #cleanUps: (() => unknown)[] = [];
@@ -152,8 +154,11 @@ export class LocalStack extends EventEmitter<Events> {
       name,
       script,
       scratch,
-      maxInstances: inputs.functionAppConfig.scaleAndConcurrency.maximumInstanceCount,
-      log: (text) => this.emit("line", `[${name}] ${text}`),
+      scale: inputs.functionAppConfig.scaleAndConcurrency,
+      log: (text) => {
+        this.#telemetry.record(text);
+        this.emit("line", `[${name}] ${text}`);
+      },
       onCrash: () => this.emit("crash", name),
       onState: (state) => {
         this.emit("line", `[${name}] ${state}`);
@@ -184,11 +189,16 @@ export class LocalStack extends EventEmitter<Events> {
     if (url.pathname === "/mail") return { statusCode: 200, body: this.cloud.mailbox };
     if (url.pathname === "/api/events")
       return { statusCode: access.allows(principal, "grid/send", grid.id) ? grid.publish(body) : 401 };
-    if (serviceBus && url.pathname === `${serviceBus.entity.id}/subscriptions`) {
-      return access.allows(principal, "read", serviceBus.entity.id)
-        ? { statusCode: 200, body: serviceBus.entity.describeSubscriptions() }
-        : { statusCode: 403 };
+    const read = (answer: () => HttpOutputs): HttpOutputs =>
+      access.allows(principal, "read", url.pathname) ? answer() : { statusCode: 403, body: "AuthorizationFailed" };
+    if (serviceBus && url.pathname.startsWith(`${serviceBus.entity.id}/subscriptions`)) {
+      const [topic, subscription] = [serviceBus.entity, /([^/]+)\/rules$/.exec(url.pathname)?.[1]];
+      return read(() => ({
+        statusCode: 200,
+        body: subscription ? topic.describeRules(subscription) : topic.describeSubscriptions(),
+      }));
     }
+    if (url.pathname.endsWith("/query")) return read(() => this.#telemetry.answer((body as { query: string }).query));
     if (url.pathname.includes("/containers/")) return this.cloud.container(method, url.pathname, principal, body);
     const workflow = this.#workflows.find((each) => each.url.pathname === url.pathname);
     return workflow ? workflow.trigger(method, url, body) : this.cloud.site(method, url.pathname, principal);

@@ -1,4 +1,5 @@
 import { CheckpointStore } from "../../functions/azure/checkpoints";
+import { ARM } from "../../functions/contract/breaker";
 import { CHECKPOINT_CONTAINER, CONNECTIONS } from "../../functions/contract/settings";
 import { TYPES } from "../plan/arm/kinds";
 import { type Node, nodesOf, type SiteInputs } from "../plan/graph";
@@ -26,8 +27,6 @@ export interface Services {
   /** Serves Event Grid, Resource Manager and the workflows. */
   readonly origin: string;
 }
-
-const ARM = "https://management.azure.com";
 
 /** Connects one app to the stand-ins by its settings and roles alone, and throws where Azure would not connect it. */
 export class Wiring {

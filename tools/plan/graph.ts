@@ -26,12 +26,16 @@ export interface RuleInputs {
 
 /** What `pulumi stack output` prints. */
 export interface StackOutputs {
+  readonly insightsId: string;
+  readonly breakerEvents: string;
+  /** By app. Secret. */
+  readonly restartPages: Readonly<Record<string, string>>;
   readonly messages?: pulumi.Unwrap<QueueOutputs>;
   readonly events?: pulumi.Unwrap<StreamOutputs>;
 }
 
 export function outputsOf(plan: Plan): StackOutputs {
-  return plan.outputs;
+  return revealed(plan.outputs) as unknown as StackOutputs;
 }
 
 /** A plan's resources of one type, with secrets in the clear. `below` keeps those under one resource id. */

@@ -29,6 +29,10 @@ export function stackFilePath({ stack = "dev", config }: { stack?: string; confi
   return resolve(config ?? `Pulumi.${basename(stack)}.yaml`);
 }
 
+export function stackNameOf(path: string): string {
+  return /^Pulumi\.(.+)\.ya?ml$/i.exec(basename(path))?.[1] ?? "dev";
+}
+
 export function readStackFile(path: string): StackFile {
   let content: unknown;
   try {
@@ -49,8 +53,7 @@ export function readStackFile(path: string): StackFile {
   const config = Object.entries(content.config).map(
     ([key, value]) => [key.includes(":") ? key : NAMESPACE + key, value] as const,
   );
-  const stack = /^Pulumi\.(.+)\.ya?ml$/i.exec(basename(path))?.[1] ?? "dev";
-  return { stack, root: dirname(path), config: Object.fromEntries(config) };
+  return { stack: stackNameOf(path), root: dirname(path), config: Object.fromEntries(config) };
 }
 
 /** The config as Pulumi hands it to a program: all text, with the keys that hold a secret listed apart. */

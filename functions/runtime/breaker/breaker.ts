@@ -1,12 +1,20 @@
-import { BREAKER_PARTITION, BREAKER_ROW, breakerEvent, type BreakerRow } from "../../contract/breaker";
+import {
+  BREAKER_PARTITION,
+  BREAKER_ROW,
+  breakerEvent,
+  type BreakerRow,
+  SKIP_PREFIX,
+  skipKey,
+} from "../../contract/breaker";
 import type { WorkerSettings } from "../../contract/settings";
 import { type Timing, timingOf } from "../../contract/timing";
-import { summarise, unreachable } from "../describe";
+import { unreachable } from "../describe";
 import { type Delivery, keyOf } from "../item";
 import type { Clock, Emit, Publish, Row, Table } from "../ports";
-import { pack, unpack } from "../stored";
+import { pack } from "../stored";
 import { Evidence, type Report } from "./evidence";
 import { Journal } from "./journal";
+import { REPORT_PREFIX, reportsIn } from "./row";
 import { closed, opened } from "./transitions";
 
 export interface BreakerPorts {
@@ -43,6 +51,7 @@ export class Breaker {
   readonly #reportKey: string;
   #stored: { readonly row?: BreakerRow; readonly etag?: string } | undefined;
   #reports = new Map<string, Report>();
+  #skips = new Set<string>();
   #published = new Evidence([], 0);
   #trial: Trial = { failed: new Set() };
   #unreported = false;
@@ -57,7 +66,7 @@ export class Breaker {
   ) {
     this.#timing = timingOf(settings);
     this.#journal = new Journal(settings.breaker);
-    this.#reportKey = `instance-${ports.newId()}`;
+    this.#reportKey = REPORT_PREFIX + ports.newId();
   }
 
   /** The latest success on any instance, as far as this one knows. */
@@ -90,6 +99,12 @@ export class Breaker {
     return { trial: true, release: () => delete trial.running };
   }
 
+  /** The key of an operator's request to set this event aside, if there is one. */
+  skipOf({ position, redriven }: Delivery): string | undefined {
+    const key = this.#skips.size > 0 && position.kind === "event" && !redriven ? skipKey(position) : "";
+    return this.#skips.has(key) ? key : undefined;
+  }
+
   async succeeded(): Promise<void> {
     this.#journal.succeeded(this.ports.clock.now());
     if (this.#stored?.row?.state === "half-open") await this.sync();
@@ -97,9 +112,9 @@ export class Breaker {
   }
 
   /** Every failure counts in the window. One that is known to be the item's `own` is no sign of an outage. */
-  failed(delivery: Delivery, error: unknown, cause: "outage" | "unexplained" | "own"): void {
+  failed(delivery: Delivery, summary: string, cause: "outage" | "unexplained" | "own"): void {
     const [now, key] = [this.ports.clock.now(), keyOf(delivery)];
-    this.#journal.failed(summarise(error), now);
+    this.#journal.failed(summary, now);
     const item = { key, outage: cause === "outage", enqueuedAt: delivery.enqueuedAt.getTime() };
     if (cause !== "own") this.#journal.suspect(item, now, Math.max(this.lastSuccessAt, this.changedAt));
     if (this.#trial.running === key) this.#trial.failed.add(key);
@@ -146,9 +161,8 @@ export class Breaker {
         });
     }
     const rows = await table.list(BREAKER_PARTITION);
-    this.#reports = new Map(
-      rows.filter(({ key }) => key !== BREAKER_ROW).map((row) => [row.key, unpack(row) as Report]),
-    );
+    this.#reports = reportsIn(rows);
+    this.#skips = new Set(rows.map(({ key }) => key).filter((key) => key.startsWith(SKIP_PREFIX)));
     this.#adopt(rows.find(({ key }) => key === BREAKER_ROW));
 
     const { windowMs, stalledForMs } = this.settings.breaker;

@@ -1,5 +1,5 @@
 import type { BreakerRow } from "../../contract/breaker";
-import type { WorkerSettings } from "../../contract/settings";
+import type { BreakerSettings } from "../../contract/settings";
 import type { Evidence } from "./evidence";
 
 const LONGEST_DOUBLING_MS = 30 * 60_000;
@@ -8,7 +8,10 @@ const LONGEST_DOUBLING_MS = 30 * 60_000;
 export function opened(
   row: BreakerRow | undefined,
   cause: { readonly reason: string; readonly evidence: Evidence },
-  { breaker: { resumeAfterMs }, retentionMs }: WorkerSettings,
+  {
+    breaker: { resumeAfterMs },
+    retentionMs,
+  }: { breaker: Pick<BreakerSettings, "resumeAfterMs">; retentionMs?: number },
   now: number,
   newId: () => string,
 ): BreakerRow {

@@ -1,11 +1,13 @@
 import type { WatchedConsumer } from "../../contract/settings";
 import type { Checkpoints, HubReader, Table } from "../ports";
-import { readDone } from "./progress";
+import { readDone } from "./progress-row";
 
 export interface PartitionLag {
   readonly partitionId: string;
   /** Events that the consumer has yet to finish. */
   readonly behind: number;
+  /** The sequence number of the first of them, if there is one. */
+  readonly next?: number;
   /** When the first of them arrived; absent if there is none, or the hub would not show it. */
   readonly oldestAt?: Date;
 }
@@ -32,7 +34,8 @@ export async function lagOf(
       const next = Math.max(first, (done ?? -1) + 1);
       if (next > last || (since && lastAt < since)) return { partitionId, behind: 0 };
       const oldest = await hub.firstFrom(partitionId, since ?? next, group);
-      return { partitionId, behind: last + 1 - (oldest?.sequenceNumber ?? next), oldestAt: oldest?.enqueuedAt };
+      const unread = oldest?.sequenceNumber ?? next;
+      return { partitionId, behind: last + 1 - unread, next: unread, oldestAt: oldest?.enqueuedAt };
     }),
   );
 }

@@ -1,5 +1,6 @@
+import type { Table } from "../ports";
 import type { ProcessorPorts } from "../processor";
-import { pack } from "../stored";
+import { pack, unpack } from "../stored";
 
 /** One partition, as one consumer group reads it. */
 export interface StreamPartition {
@@ -7,6 +8,12 @@ export interface StreamPartition {
   readonly id: string;
   /** The sequence number in the host's checkpoint, if there is one. */
   readonly readCheckpoint: () => Promise<number | undefined>;
+}
+
+const EXPIRED = "expired";
+
+export async function readExpired(table: Table): Promise<{ count: number; noticedAt: number }[]> {
+  return (await table.list(EXPIRED)).map((row) => unpack(row) as { count: number; noticedAt: number });
 }
 
 /** The hub starts a late reader at its `oldest` event, and says nothing of those that it dropped. */
@@ -21,6 +28,6 @@ export async function reportExpired(
   // A new consumer has missed nothing.
   if (known.length === 0 || first >= oldest) return;
   const gap = { partitionId: id, first, count: oldest - first };
-  await table.put("expired", `${group}-${id}-${first}`, pack({ ...gap, noticedAt: clock.now() }));
+  await table.put(EXPIRED, `${group}-${id}-${first}`, pack({ ...gap, noticedAt: clock.now() }));
   emit({ signal: "expired", ...gap });
 }

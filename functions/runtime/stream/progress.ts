@@ -1,46 +1,11 @@
 import type { Timing } from "../../contract/timing";
 import { unreachable } from "../describe";
 import { Held, type Place, type Standing, STRIKES } from "../place";
-import { sleep, type Table } from "../ports";
+import { sleep } from "../ports";
 import type { ProcessorPorts } from "../processor";
 import { pack, unpack } from "../stored";
 import { reportExpired, type StreamPartition } from "./partition";
-
-/** How far a partition got beyond its checkpoint. Positions are sequence numbers. */
-interface ProgressRow {
-  readonly owner: string;
-  /** 0 once the owner has left. */
-  readonly seenAt: number;
-  /** A batch that starts before this comes from a checkpoint that was moved back, and must run again. */
-  readonly from: number;
-  /** Every event up to here is handled or set aside. */
-  readonly done: number;
-  /** The owner keeps this row current until `done` gets here. */
-  readonly through: number;
-  /** The crash marker: set while handlers run, cleared before a wait. */
-  readonly running: boolean;
-  /** Events up to here run alone. */
-  readonly suspectThrough: number;
-  /** How often the event after `done` started alone and never finished. */
-  readonly strikes: number;
-}
-
-function rowsOf(group: string): string {
-  return `progress-${group}`;
-}
-
-/** The last event that a group has finished in a partition, for those who only look. */
-export async function readDone(
-  table: Table,
-  group: string,
-  partitionId: string,
-  checkpoint: number | undefined,
-): Promise<number | undefined> {
-  const row = await table.get(rowsOf(group), partitionId);
-  const stored = row && (unpack(row) as ProgressRow);
-  if (checkpoint === undefined) return stored?.done;
-  return stored && stored.from <= checkpoint + 1 ? Math.max(stored.done, checkpoint) : checkpoint;
-}
+import { type ProgressRow, rowsOf } from "./progress-row";
 
 export interface Span {
   readonly first: number;

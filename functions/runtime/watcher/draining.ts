@@ -1,6 +1,7 @@
 import { type DrainMark, MARK_RENEWAL_MS, NOTHING } from "../../contract/draining";
 import type { PartitionLag } from "../stream/lag";
 import type { TierSource } from "../ports";
+import { isOwed } from "./backlog";
 
 export interface MarkStore {
   read(): Promise<Partial<DrainMark>>;
@@ -17,9 +18,7 @@ export function tierHoldings(source: TierSource, deadLetters: TierSource): Holdi
 }
 
 export function consumerHoldings(lags: readonly PartitionLag[], drainsAt: string, now: number): Holdings {
-  const end = Date.parse(drainsAt);
-  const unfinished = ({ behind, oldestAt }: PartitionLag): boolean => behind > 0 && (oldestAt?.getTime() ?? 0) <= end;
-  return { events: () => Promise.resolve(now <= end || lags.some(unfinished)) };
+  return { events: () => Promise.resolve(now <= Date.parse(drainsAt) || lags.some((lag) => isOwed(lag, drainsAt))) };
 }
 
 export async function markDraining(holdings: Holdings, store: MarkStore, now: number): Promise<void> {

@@ -1,6 +1,7 @@
 import { TICKETS } from "../../contract/routing";
 import { isRunnable } from "../../contract/schedule";
 import type { WatchedTier } from "../../contract/settings";
+import type { Counts } from "../ports";
 
 // Each costs the namespace a credit for every rule, so a large backlog gets tickets that are worth several pulls.
 const MOST_AT_ONCE = 250;
@@ -11,12 +12,12 @@ const MOST_AT_ONCE = 250;
  */
 export function missingTickets(
   tiers: readonly WatchedTier[],
-  counts: ReadonlyMap<string, number>,
+  counts: ReadonlyMap<string, Counts>,
   now: number,
 ): { missing: number; tickets: number; pulls: number } {
   const waiting = tiers
     .filter((tier) => isRunnable(tier, now))
-    .reduce((sum, { subscription }) => sum + (counts.get(subscription.toLowerCase()) ?? 0), 0);
-  const missing = Math.max(0, waiting - (counts.get(TICKETS) ?? 0));
+    .reduce((sum, { subscription }) => sum + (counts.get(subscription.toLowerCase())?.active ?? 0), 0);
+  const missing = Math.max(0, waiting - (counts.get(TICKETS)?.active ?? 0));
   return { missing, tickets: Math.min(missing, MOST_AT_ONCE), pulls: Math.ceil(missing / MOST_AT_ONCE) };
 }

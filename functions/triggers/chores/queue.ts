@@ -1,19 +1,19 @@
 import type { ServiceBusSender } from "@azure/service-bus";
-import { SCOPES } from "../../azure/connections";
+import { readCounts } from "../../azure/counts";
 import { resend, Subscription } from "../../azure/topic";
-import { EXTRA_TICKET, RESERVED, tierAbove } from "../../contract/routing";
+import { EXTRA_TICKET, RESERVED, tierAbove, UNROUTED } from "../../contract/routing";
 import { CONNECTIONS, type WatchedQueue, type WatchedTier } from "../../contract/settings";
 import { type AgingPorts, promote } from "../../runtime/watcher/aging";
+import { waitingInTier } from "../../runtime/watcher/backlog";
 import { tierHoldings } from "../../runtime/watcher/draining";
 import { missingTickets } from "../../runtime/watcher/tickets";
 import { clock, connections, emitter, withBirth } from "../environment";
-import { type Chore, mark, tableOf } from "./chore";
+import { type Chore, everyMinute, mark, reportBacklog, tableOf } from "./chore";
 
-const SERVICE_BUS_API_VERSION = "2024-01-01";
 const PROMOTION_LOCK_MS = 60_000;
 
-/** Promotes old messages, makes up a pool's tickets, and says when a draining tier is empty. */
-export function queueChores({ topic: topicName, pooled, tiers: watched }: WatchedQueue): Chore[] {
+/** Measures backlogs, promotes old messages, makes up a pool's tickets, and says when a draining tier is empty. */
+export function queueChores({ topic: topicName, pooled, tiers: watched }: WatchedQueue, watcher: string): Chore[] {
   const bus = connections.serviceBus(CONNECTIONS.serviceBus);
   const topic = bus.createSender(topicName);
   const tiers = watched.map((tier) => ({
@@ -38,18 +38,24 @@ export function queueChores({ topic: topicName, pooled, tiers: watched }: Watche
       const deadLetters = new Subscription(bus, topicName, { tier, subscription, deadLetters: true }, 0);
       return () => mark(tier, tierHoldings(source, deadLetters));
     });
-  return [...promotions, ...marks, ...(pooled ? [ticketChore(tiers, topic)] : [])];
+  const unrouted = new Subscription(bus, topicName, { tier: UNROUTED, subscription: UNROUTED }, 0);
+  const measure = everyMinute(async () => {
+    const [counts, now] = [await readCounts(connections, CONNECTIONS.subscriptions), clock.now()];
+    for (const tier of tiers)
+      await reportBacklog(
+        tier.app,
+        await waitingInTier(tier, counts.get(tier.subscription.toLowerCase()), tier.source, now),
+      );
+    // Nothing is meant to work it off.
+    const kept = await waitingInTier({ tier: UNROUTED, paused: true }, counts.get(UNROUTED), unrouted, now);
+    emitter(watcher)({ signal: "backlog", ...kept, poisoned: 0 });
+  });
+  return [measure, ...promotions, ...marks, ...(pooled ? [ticketChore(tiers, topic)] : [])];
 }
 
 function ticketChore(tiers: readonly WatchedTier[], topic: ServiceBusSender): Chore {
-  const subscriptions = connections.endpoint(CONNECTIONS.subscriptions, SCOPES.management, SERVICE_BUS_API_VERSION);
   return async () => {
-    const { value } = (await subscriptions()) as {
-      value: { name: string; properties: { countDetails: { activeMessageCount: number } } }[];
-    };
-    const counts = new Map(
-      value.map(({ name, properties }) => [name.toLowerCase(), properties.countDetails.activeMessageCount]),
-    );
+    const counts = await readCounts(connections, CONNECTIONS.subscriptions);
     const { missing, tickets, pulls } = missingTickets(tiers, counts, clock.now());
     if (missing === 0) return;
     const ticket = {

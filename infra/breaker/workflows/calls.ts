@@ -1,5 +1,6 @@
 import type * as pulumi from "@pulumi/pulumi";
 import {
+  ARM,
   BREAKER_PARTITION,
   BREAKER_ROW,
   type BreakerRow,
@@ -8,8 +9,6 @@ import {
 } from "../../../functions/contract/breaker";
 import { WINDOW_PARTITION, WINDOW_ROW } from "../../../functions/contract/schedule";
 import { type Action, after, signedIn, when } from "./language";
-
-export const ARM = "https://management.azure.com";
 
 /** A column of the row that the action `read` fetched; null if there is no row. */
 export function column(read: string, name: keyof BreakerRow | "odata.etag"): string {

@@ -1,15 +1,17 @@
-import { Connections } from "../../../functions/azure/connections";
+import { Connections, fromSettings } from "../../../functions/azure/connections";
 import { publisher } from "../../../functions/azure/event-grid";
 
 function signedIn(name, part, address) {
   const asked = [];
   const env = { [`${name}__${part}`]: address, [`${name}__clientId`]: "client-1" };
-  const connections = new Connections(env, (clientId) => ({
-    async getToken(scopes) {
-      asked.push([clientId, ...[scopes].flat()]);
-      return { token: "token", expiresOnTimestamp: Date.now() + 3_600_000 };
-    },
-  }));
+  const connections = new Connections(
+    fromSettings(env, (clientId) => ({
+      async getToken(scopes) {
+        asked.push([clientId, ...[scopes].flat()]);
+        return { token: "token", expiresOnTimestamp: Date.now() + 3_600_000 };
+      },
+    })),
+  );
   return { connections, asked };
 }
 
@@ -54,5 +56,7 @@ test("a container and a namespace are given the identity", async () => {
 });
 
 test("a missing setting is named", () => {
-  expect(() => new Connections({ X__endpoint: "https://a.invalid/t" }).table("X")).toThrow("X__clientId is missing");
+  expect(() => new Connections(fromSettings({ X__endpoint: "https://a.invalid/t" })).table("X")).toThrow(
+    "X__clientId is missing",
+  );
 });

@@ -71,5 +71,7 @@ test.each([
   [{ highpriority: 100_001 }, { missing: 100_001, tickets: 250, pulls: 401 }],
 ])("counts of %j, with low paused, lack %j", (counts, lack) => {
   const tiers = [{ subscription: "highPriority" }, { subscription: "lowPriority", paused: true }];
-  expect(missingTickets(tiers, new Map(Object.entries(counts)), 0)).toEqual(lack);
+  expect(missingTickets(tiers, new Map(Object.entries(counts).map(([name, active]) => [name, { active }])), 0)).toEqual(
+    lack,
+  );
 });

@@ -127,3 +127,13 @@ test("an error that is its own cause is described by its text alone", () => {
   expect([classify(error, 0).kind, summarise(error)]).toEqual(["fault", "Error: a b"]);
   expect(JSON.stringify(describeError(error))).not.toContain("secret");
 });
+
+test("what JSON.parse quotes of a body is kept out of a summary", () => {
+  let error;
+  try {
+    JSON.parse("card 4111111111111111");
+  } catch (thrown) {
+    error = thrown;
+  }
+  expect(summarise(error)).toBe("SyntaxError: [hidden] is not valid JSON");
+});

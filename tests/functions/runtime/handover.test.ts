@@ -53,7 +53,12 @@ describe("a partition with the events 5 to 9, a minute apart", () => {
     [{ startsAt: 10 }, 0],
   ])("with %j is %d behind", async (state, behind) => {
     expect(await lag(state)).toEqual([
-      { partitionId: "0", behind, oldestAt: behind ? timeOf(10 - behind) : undefined },
+      {
+        partitionId: "0",
+        behind,
+        next: behind ? 10 - behind : undefined,
+        oldestAt: behind ? timeOf(10 - behind) : undefined,
+      },
     ]);
   });
 

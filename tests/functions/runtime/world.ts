@@ -123,11 +123,12 @@ export class World {
       ),
       poison: { put: remote((record) => this.poison.set(recordName(record), record)) },
       publish: async (event) => this.events.push(event),
-      emit: (signal) => this.signals.push(signal),
+      emit: (signal) => signal.signal !== "handled" && this.signals.push(signal),
       newId: () => `id-${++this.#ids}`,
       backoff: new IterableBackoff(
         Array.from({ length: 12 }, (_, n) => Math.min(longestBackoff, firstBackoff * 2 ** n)),
       ),
+      secrets: ["s3cr3t-value"],
       endProcess: () => (process.kill(), NEVER),
     };
     const processor = new Processor(

@@ -82,7 +82,7 @@ export class Rig {
     const records: (PoisonRecord | undefined)[] = [];
     for (const name of [...this.tiers, ...this.consumers]) {
       const store = new PoisonStore(this.poisonContainer(name));
-      for await (const record of store.names()) records.push((await store.get(record))?.record);
+      for await (const { name } of store.list()) records.push((await store.get(name))?.record);
     }
     return records.filter((record) => record !== undefined);
   }

@@ -11,7 +11,7 @@ export interface AppOptions extends Omit<InstanceOptions, "folder" | "host" | ke
   readonly id: string;
   readonly name: string;
   readonly scratch: string;
-  readonly maxInstances: number;
+  readonly scale: { readonly maximumInstanceCount: number };
   readonly onState: (state: "Running" | "Stopped") => void;
 }
 
@@ -52,7 +52,7 @@ export class App {
   }
 
   scaleTo(count: number): Promise<void> {
-    return this.#change(() => void (this.#wanted = Math.min(count, this.options.maxInstances)));
+    return this.#change(() => void (this.#wanted = Math.min(count, this.options.scale.maximumInstanceCount)));
   }
 
   /** The platform replaces it. */

@@ -4,7 +4,7 @@ import type { Message } from "rhea";
 import { parse } from "tinyduration";
 import { evaluateFilter } from "../../../functions/contract/filter/evaluate";
 import { parseFilter } from "../../../functions/contract/filter/parse";
-import { ALWAYS, type Filter } from "../../../functions/contract/filter/syntax";
+import type { Filter } from "../../../functions/contract/filter/syntax";
 import { TYPES } from "../../plan/arm/kinds";
 import { type Node, nodesOf, type RuleInputs } from "../../plan/graph";
 import type { Plan } from "../../plan/plan";
@@ -21,7 +21,10 @@ interface SubscriptionInputs {
 export class Topic {
   readonly id: string;
   readonly name: string;
-  readonly #routes = new Map<string, { subscription: Subscription; rules: Filter[]; keepsErrors: boolean }>();
+  readonly #routes = new Map<
+    string,
+    { subscription: Subscription; rules: Filter[]; keepsErrors: boolean; described: object[] }
+  >();
   #sequenceNumber = 0;
 
   constructor(plan: Plan, { id, azureName }: Node) {
@@ -38,18 +41,18 @@ export class Topic {
         deadLetteringOnFilterEvaluationExceptions: keepsErrors = true,
       } = node.inputs;
       const { minutes = 0, seconds = 0 } = parse(lockDuration);
-      const rules = nodesOf<RuleInputs>(plan, TYPES.rule, node.id).map(({ inputs }) =>
-        parseFilter(inputs.sqlFilter.sqlExpression),
-      );
+      const own = nodesOf<RuleInputs>(plan, TYPES.rule, node.id).map(({ azureName: name, inputs: { sqlFilter } }) => ({
+        name,
+        properties: { sqlFilter },
+      }));
+      // With no rule of its own, a subscription still has the match-all $Default.
+      const described =
+        own.length > 0 ? own : [{ name: "$Default", properties: { sqlFilter: { sqlExpression: "1=1" } } }];
+      const rules = described.map(({ properties }) => parseFilter(properties.sqlFilter.sqlExpression));
       const subscription =
         this.subscription(node.azureName) ??
         new Subscription(node.id, (minutes * 60 + seconds) * 1000, maxDeliveryCount);
-      // With no rule of its own, a subscription still has the match-all $Default.
-      this.#routes.set(node.azureName.toLowerCase(), {
-        subscription,
-        rules: rules.length > 0 ? rules : [ALWAYS],
-        keepsErrors,
-      });
+      this.#routes.set(node.azureName.toLowerCase(), { subscription, rules, keepsErrors, described });
     }
   }
 
@@ -64,11 +67,16 @@ export class Topic {
   /** learn.microsoft.com/rest/api/servicebus/controlplane/subscriptions/list-by-topic */
   describeSubscriptions(): object {
     return {
-      value: this.subscriptions.map(({ id, size }) => ({
+      value: this.subscriptions.map(({ id, size, deadLetters }) => ({
         name: basename(id),
-        properties: { countDetails: { activeMessageCount: size } },
+        properties: { countDetails: { activeMessageCount: size, deadLetterMessageCount: deadLetters?.size } },
       })),
     };
+  }
+
+  /** learn.microsoft.com/rest/api/servicebus/controlplane/rules/list-by-subscriptions */
+  describeRules(subscription: string): object {
+    return { value: this.#routes.get(subscription.toLowerCase())?.described };
   }
 
   /** A message that matches no rule is accepted, and gone. */

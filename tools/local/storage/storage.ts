@@ -6,7 +6,12 @@ import {
   generateBlobSASQueryParameters,
   StorageSharedKeyCredential,
 } from "@azure/storage-blob";
-import { QueueClient } from "@azure/storage-queue";
+import {
+  generateQueueSASQueryParameters,
+  QueueClient,
+  QueueSASPermissions,
+  StorageSharedKeyCredential as QueueCredential,
+} from "@azure/storage-queue";
 import { TYPES } from "../../plan/arm/kinds";
 import { nodesOf } from "../../plan/graph";
 import type { Plan } from "../../plan/plan";
@@ -80,9 +85,9 @@ export class Storage {
     return TableClient.fromConnectionString(this.connectionString(account), name, { allowInsecureConnection: true });
   }
 
-  /** A URL that can do to one container or table what the principal's roles allow; undefined if that is nothing. */
+  /** A URL that can do to one container, table or queue what the principal's roles allow; undefined if that is nothing. */
   signedUrl({ id, service, account, name }: Store, principal: string | undefined, access: Access): string | undefined {
-    if (!access.allows(principal, `${service}/read`, id)) return undefined;
+    if (!access.allows(principal, service === "queue" ? "queue/add" : `${service}/read`, id)) return undefined;
     const write = access.allows(principal, `${service}/write`, id);
     const expiresOn = new Date(Date.now() + YEAR_MS);
     const signature =
@@ -91,10 +96,15 @@ export class Storage {
             expiresOn,
             permissions: { query: true, add: write, update: write, delete: write },
           })
-        : generateBlobSASQueryParameters(
-            { containerName: name, expiresOn, permissions: ContainerSASPermissions.parse(write ? "racwdl" : "rl") },
-            new StorageSharedKeyCredential(account, this.key),
-          );
+        : service === "queue"
+          ? generateQueueSASQueryParameters(
+              { queueName: name, expiresOn, permissions: QueueSASPermissions.parse("a") },
+              new QueueCredential(account, this.key),
+            )
+          : generateBlobSASQueryParameters(
+              { containerName: name, expiresOn, permissions: ContainerSASPermissions.parse(write ? "racwdl" : "rl") },
+              new StorageSharedKeyCredential(account, this.key),
+            );
     return `${this.#origin(service)}/${account}/${name}?${signature.toString()}`;
   }
 

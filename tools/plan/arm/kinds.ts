@@ -84,6 +84,8 @@ export const KINDS: Readonly<Record<string, Kind>> = {
   },
   [TYPES.actionGroup]: { path: `${IN_GROUP}/Microsoft.Insights/actionGroups/{actionGroupName}`, name: MONITOR },
   [TYPES.queryRule]: { path: `${IN_GROUP}/Microsoft.Insights/scheduledQueryRules/{ruleName}`, name: MONITOR },
+  [TYPES.metricAlert]: { path: `${IN_GROUP}/Microsoft.Insights/metricAlerts/{ruleName}`, name: MONITOR },
+  [TYPES.workbook]: { path: `${IN_GROUP}/Microsoft.Insights/workbooks/{resourceName}`, name: GUID },
   [TYPES.diagnostics]: { path: "{resourceUri}/providers/Microsoft.Insights/diagnosticSettings/{name}", name: MONITOR },
   [TYPES.network]: { path: NETWORK, name: NETWORK_NAME },
   // Flex Consumption refuses a subnet with an underscore in its name.

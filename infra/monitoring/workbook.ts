@@ -1,0 +1,73 @@
+import * as applicationinsights from "@pulumi/azure-native/applicationinsights";
+import * as pulumi from "@pulumi/pulumi";
+import { linesOf } from "../../functions/contract/queries";
+import type { Foundation } from "../foundation/foundation";
+import { digest } from "../foundation/names";
+
+const CHARTS = {
+  "Messages handled a second, by tier": `${linesOf("timings", { tier: "string", handled: "long" })}
+| summarize perSecond = sum(handled) / 60.0 by bin(timestamp, 1m), tier`,
+  "Longest wait in seconds, by tier": `${linesOf("timings", { tier: "string", longestWaitMs: "long" })}
+| summarize seconds = max(longestWaitMs) / 1000.0 by bin(timestamp, 1m), tier`,
+  "Backlog, by tier and consumer": `${linesOf("backlog", { name: "string", waiting: "long" })}
+| summarize waiting = max(waiting) by bin(timestamp, 1m), name`,
+  "Events behind, by partition": `${linesOf("lag", { name: "string", partitionId: "string", behind: "long" })}
+| summarize behind = max(behind) by bin(timestamp, 1m), series = strcat(name, " ", partitionId)`,
+};
+
+const FAILURES = `${linesOf("failed", { error: "string", trace: "string" })}
+| summarize attempts = count(), latest = max(timestamp), aTrace = max(trace) by app, error
+| top 50 by attempts`;
+
+const TIME_RANGE = {
+  type: 9,
+  content: {
+    version: "KqlParameterItem/1.0",
+    parameters: [
+      {
+        version: "KqlParameterItem/1.0",
+        name: "Time",
+        type: 4,
+        value: { durationMs: 4 * 3_600_000 },
+        typeSettings: {
+          selectableValues: [1, 4, 24, 168].map((hours) => ({ durationMs: hours * 3_600_000 })),
+          allowCustom: true,
+        },
+      },
+    ],
+  },
+};
+
+function panel(title: string, query: string, visualization: "timechart" | "table"): object {
+  const source = { queryType: 0, resourceType: "microsoft.insights/components", timeContextFromParameter: "Time" };
+  // The legend shows each series' maximum: a sum of rates or of backlogs means nothing.
+  return {
+    type: 3,
+    name: title,
+    content: { version: "KqlItem/1.0", title, query, visualization, size: 0, aggregation: 2, ...source },
+  };
+}
+
+export function declareWorkbook(foundation: Foundation): void {
+  const items = [
+    TIME_RANGE,
+    ...Object.entries(CHARTS).map(([title, query]) => panel(title, query, "timechart")),
+    panel("Failed attempts", FAILURES, "table"),
+  ];
+  new applicationinsights.Workbook(
+    foundation.key,
+    {
+      ...foundation.placement,
+      // Azure wants a UUID.
+      resourceName: foundation.title.apply((title) =>
+        digest(title, 32).replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"),
+      ),
+      displayName: pulumi.interpolate`Switchyard: ${foundation.title}`,
+      kind: "shared",
+      category: "workbook",
+      sourceId: foundation.insights.id.apply((id) => id.toLowerCase()),
+      serializedData: JSON.stringify({ version: "Notebook/1.0", items }),
+    },
+    { parent: foundation },
+  );
+}

@@ -1,0 +1,114 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { QUERIES } from "../../functions/contract/queries";
+import { reportExpired } from "../../functions/runtime/stream/partition";
+import { signalLine } from "../../functions/contract/signals";
+import { Rig } from "../../tools/drills/rig/rig";
+import { signalIn } from "../../tools/local/insights/telemetry";
+import { LocalStack } from "../../tools/local/stack";
+import { TYPES } from "../../tools/plan/arm/kinds";
+import { nodesOf } from "../../tools/plan/graph";
+import { World } from "../functions/runtime/world";
+import { analyse } from "../helpers/kusto";
+import { eventually, planOf, ROOT } from "../helpers/project";
+
+// learn.microsoft.com/azure/azure-monitor/reference/supported-metrics: each with the aggregations that it has.
+const METRICS = {
+  "Microsoft.ServiceBus/namespaces": { Size: ["Average", "Minimum", "Maximum"], ThrottledRequests: ["Total"] },
+  "Microsoft.EventHub/namespaces": { ThrottledRequests: ["Total"] },
+  "Microsoft.Logic/workflows": { RunsFailed: ["Total"] },
+};
+const TRACE = "0af7651916cd43dd8448eb211c80319c";
+const HANDLER = `export default (item, { log, traceparent }) => {
+  log("in", traceparent);
+  throw Object.assign(new Error("sent " + item.text() + " to https://me:pw@db/x?sig=abc with " + process.env.API_KEY), { status: 503 });
+};`;
+
+let plan, rules, metricAlerts, queries;
+
+beforeAll(async () => {
+  const app = { handler: "fails.ts", env: { API_KEY: "hunter2hunter2" }, breaker: { stalledFor: "2s" } };
+  const config = {
+    tiers: [{ name: "high", target: "1s", ...app }],
+    stream: { consumers: [{ name: "orders", ...app }] },
+  };
+  plan = await planOf(
+    { ...config, notify: "a@example.com", mailFrom: "b@example.com", runbook: "https://git.example/ops.md" },
+    { "fails.ts": HANDLER },
+  );
+  [rules, metricAlerts] = [TYPES.queryRule, TYPES.metricAlert].map((type) =>
+    nodesOf(plan, type).map(({ inputs }) => inputs),
+  );
+  const panels = JSON.parse(nodesOf(plan, TYPES.workbook)[0].inputs.serializedData).items.flatMap(
+    ({ content }) => content.query ?? [],
+  );
+  queries = [...rules.map(({ criteria }) => criteria.allOf[0].query), ...panels, ...Object.values(QUERIES)];
+});
+
+test("every query is sound KQL, and has the columns that its alert splits by", () => {
+  expect(analyse("traces | project timestamp | where message == 1").errors).toEqual([
+    expect.stringMatching(/'message'/),
+  ]);
+  expect(queries).toHaveLength(17);
+  for (const query of queries) expect([query, analyse(query).errors]).toEqual([query, []]);
+  for (const { query, dimensions = [] } of rules.map(({ criteria }) => criteria.allOf[0]))
+    expect(analyse(query).columns).toEqual(expect.arrayContaining(dimensions.map(({ name }) => name)));
+});
+
+test("every metric is one that Azure has for that resource", () => {
+  expect(metricAlerts).toHaveLength(5);
+  for (const { scopes, criteria } of metricAlerts) {
+    const type = scopes[0].split("/").slice(6, 8).join("/");
+    expect(METRICS[type][criteria.allOf[0].metricName]).toContain(criteria.allOf[0].timeAggregation);
+  }
+});
+
+test("every alert mails notify, and links to its own entry in the runbook", () => {
+  const [{ id }] = nodesOf(plan, TYPES.actionGroup);
+  const alerts = [...rules, ...metricAlerts];
+  expect(alerts.filter(({ actions }) => !JSON.stringify(actions).includes(id))).toEqual([]);
+  const linked = new Set(alerts.map(({ description }) => /https:\/\/git.example\/ops.md#(\S+)$/.exec(description)[1]));
+  const entries = readFileSync(join(ROOT, "docs", "operations.md"), "utf8").match(/(?<=^### ).*/gm);
+  expect([...linked].sort()).toEqual(entries.sort());
+});
+
+test("a running stack logs every field that a query reads, with the producer's trace and no body or secret", async () => {
+  const lines = [];
+  const stack = await new LocalStack(plan).on("line", (line) => lines.push(line.replace(/^\[.*?\] /, ""))).start();
+  const rig = new Rig(stack, undefined);
+  try {
+    await rig.traffic.messages("high", 1, () => Buffer.from("card 4111111111111111"), {
+      Priority: "High",
+      "Diagnostic-Id": `00-${TRACE}-b7ad6b7169203331-01`,
+    });
+    // No local hub is old enough to drop an event.
+    const { table } = new World();
+    await reportExpired({ group: "g", id: "0" }, [1], 5, {
+      table,
+      clock: Date,
+      emit: (signal) => lines.push(signalLine("app", signal)),
+    });
+
+    const wanted = queries.flatMap((query) =>
+      [...query.matchAll(/line\.signal\) == "(.+)"\n(.*)/g)].flatMap(([, signal, columns]) =>
+        [...columns.matchAll(/line\.(\w+)/g)].map(([, field]) => `${signal}.${field}`),
+      ),
+    );
+    const logged = () =>
+      lines
+        .flatMap((line) => signalIn(line) ?? [])
+        .flatMap((signal) => Object.keys(signal).map((field) => `${signal.signal}.${field}`));
+    expect(new Set(wanted).size).toBeGreaterThan(20);
+    await eventually(() => stack.cloud.mailbox.length > 0 && wanted.every((field) => logged().includes(field)));
+
+    expect(lines).toContain(`in 00-${TRACE}-b7ad6b7169203331-01 (trace ${TRACE})`);
+    expect(lines.map(signalIn).find((signal) => signal?.signal === "failed")).toMatchObject({
+      trace: TRACE,
+      error: "Error: sent [hidden] to https://me:[hidden]@db/x?sig=[hidden] with [hidden]",
+    });
+    expect(lines.join() + stack.cloud.mailbox[0].html).not.toMatch(/4111|hunter2|:pw@|sig=abc/);
+  } finally {
+    await rig.traffic.close();
+    await stack.stop();
+  }
+});

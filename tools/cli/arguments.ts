@@ -1,0 +1,37 @@
+/** Readers for options' values. They load with `--help`, so they import little. */
+import { InvalidArgumentError } from "commander";
+import ms from "ms";
+
+function accepted<Value>(value: Value, acceptable: boolean, advice: string): Value {
+  if (!acceptable) throw new InvalidArgumentError(advice);
+  return value;
+}
+
+export function wholeNumber(least: number): (text: string) => number {
+  return (text) =>
+    accepted(Number(text), /^\d{1,9}$/.test(text) && Number(text) >= least, `Use a whole number from ${least}.`);
+}
+
+export function rate(text: string): number {
+  return accepted(
+    Number(text),
+    /^\d*\.?\d+$/.test(text) && Number(text) > 0,
+    "Use a number of items a second, above 0.",
+  );
+}
+
+export function duration(text: string): number {
+  const length = /[a-z]$/i.test(text) ? ms(text as ms.StringValue) : NaN;
+  return accepted(length, length >= 0, "Use a duration with its unit: 30s, 2h, 7d.");
+}
+
+/** Filters compare by type, so `Size=5` is a number, and `Size='"5"'` is text. */
+export function property(text: string, earlier: object = {}): object {
+  const [, name = "", value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  const isJson = /^(true|false|-?(0|[1-9]\d{0,14})(\.\d+)?|"[^"\\]*")$/.test(value);
+  return accepted(
+    { ...earlier, [name]: isJson ? (JSON.parse(value) as unknown) : value },
+    name !== "",
+    "Use NAME=VALUE.",
+  );
+}

@@ -1,0 +1,33 @@
+import { signalIn } from "../local/insights/telemetry";
+import { printable } from "./printable";
+
+/** A line of the local stack's, for a person. Undefined for the measurements that only alerts read. */
+export function devLine(line: string): string | undefined {
+  const [, source = "", text = line] = /^(\[[^\]]+\] )(.*)$/s.exec(line) ?? [];
+  const said = describe(text, source);
+  return said === undefined ? undefined : printable(source + said);
+}
+
+function describe(text: string, source: string): string | undefined {
+  const signal = signalIn(text);
+  switch (signal?.signal) {
+    case "handled":
+      return `handled ${signal.id} from ${signal.place} in ${signal.elapsedMs} ms`;
+    case "failed":
+      return `failed ${signal.id} (${signal.kind}): ${signal.error}`;
+    case "set-aside":
+      return `set aside ${signal.id} (${signal.reason}): ${signal.error}`;
+    case "breaker":
+      // The watcher only repeats it.
+      return source.includes(signal.app)
+        ? `the breaker is ${signal.state}${signal.state === "open" ? `: ${signal.reason}` : ""}`
+        : undefined;
+    case "timings":
+    case "backlog":
+    case "lag":
+    case "round":
+      return undefined;
+    default:
+      return text;
+  }
+}

@@ -1,0 +1,51 @@
+/** What the commands that operate a stack share. */
+import { createInterface } from "node:readline";
+import { SingleBar } from "cli-progress";
+import { locate } from "../operate/locate";
+import type { Target } from "../operate/target";
+import { InputError } from "../plan/stack-file";
+import { explain } from "./explain";
+import type { OperatorOptions } from "./options";
+import { printable } from "./printable";
+
+export async function operating(
+  options: OperatorOptions,
+  work: (target: Target) => Promise<void>,
+  secrets = false,
+): Promise<void> {
+  let target: Target | undefined;
+  try {
+    target = await locate(options, { secrets });
+    await work(target);
+  } catch (error) {
+    throw error instanceof InputError ? error : new Error(explain(error), { cause: error });
+  } finally {
+    await target?.close();
+  }
+}
+
+/** Returns only if the answer is yes. */
+export async function confirm(question: string, { yes }: { readonly yes?: boolean }): Promise<void> {
+  if (yes) return;
+  process.stderr.write(`${printable(question)} [y/N] `);
+  const lines = createInterface({ input: process.stdin });
+  const answer = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  if (answer.done)
+    throw new InputError("\nThere was no answer, so nothing was changed. Add --yes to go on without one.");
+  if (!/^y(es)?$/i.test(answer.value.trim())) throw new Error("Nothing was changed.");
+}
+
+/** Shows a bar on a terminal while `work` runs, and nothing in a log. */
+export async function withProgress(
+  total: number,
+  work: (advance: (count?: number) => void) => Promise<void>,
+): Promise<void> {
+  const bar = new SingleBar({
+    format: "{bar} {value}/{total}, {eta_formatted} left",
+    clearOnComplete: true,
+    etaBuffer: 200,
+  });
+  bar.start(total, 0);
+  await work((count = 1) => bar.increment(count)).finally(() => bar.stop());
+}

@@ -1,0 +1,111 @@
+import archy from "archy";
+import ms from "ms";
+import { coresOf, REGION_CORES, standardMessagesPerSecond } from "../../functions/contract/ceilings";
+import { UNROUTED } from "../../functions/contract/routing";
+import {
+  type PoolSettings,
+  SETTINGS,
+  type WatcherSettings,
+  type WorkerSettings,
+} from "../../functions/contract/settings";
+import { type Consumer, consumersOf, type Tier, tiersOf } from "../operate/holders";
+import { TYPES } from "../plan/arm/kinds";
+import { nodesOf, outputsOf, type RuleInputs, type SiteInputs } from "../plan/graph";
+import type { Plan } from "../plan/plan";
+
+type Branch = archy.Data;
+
+const count = (number: number): string => number.toLocaleString("en-US");
+const labelled = (name: string, ...notes: unknown[]): string => [name, ...notes.filter(Boolean)].join(", ");
+
+/** A plan's tiers and consumers, and the limits that they share. */
+export function treeOf(plan: Plan): string {
+  const outputs = outputsOf(plan);
+  const branches = [
+    ...(outputs.messages ? [queueBranch(plan, tiersOf(outputs), outputs.messages.watcher)] : []),
+    ...(outputs.events ? [streamBranch(plan, consumersOf(outputs))] : []),
+    ceilingsBranch(plan),
+  ];
+  return `\n${branches.map((branch) => archy(branch)).join("\n")}`;
+}
+
+function appOf(plan: Plan, key: string): { settings: unknown; size: string } {
+  const { siteConfig, functionAppConfig } = nodesOf<SiteInputs>(plan, TYPES.site).find(({ name }) => name === key)
+    ?.inputs as SiteInputs;
+  const settings = JSON.parse(
+    siteConfig.appSettings.find(({ name }) => name === SETTINGS)?.value ?? "",
+  ) as WorkerSettings;
+  const { maximumInstanceCount: instances, instanceMemoryMB: memory } = functionAppConfig.scaleAndConcurrency;
+  return { settings, size: `up to ${instances} instances of ${memory} MB, ${settings.concurrency} at once on each` };
+}
+
+function queueBranch(plan: Plan, tiers: readonly Tier[], watcher: string): Branch {
+  const rules = nodesOf<RuleInputs>(plan, TYPES.rule).map(({ inputs }) => inputs);
+  const takes = (subscription: string): string =>
+    `takes ${rules.find(({ subscriptionName }) => subscriptionName === subscription)?.sqlFilter.sqlExpression ?? ""}`;
+  const { queue } = appOf(plan, watcher).settings as WatcherSettings;
+  const pool = queue?.pooled ? appOf(plan, tiers[0]?.key ?? "") : undefined;
+  const { scheduling, tiers: pooled = [] } = (pool?.settings ?? {}) as Partial<PoolSettings>;
+
+  const tierBranch = ({ name, key, subscription, targetMs, paused, draining, window }: Tier, index: number): Branch => {
+    const promoteAfterMs = queue?.tiers[index]?.promoteAfterMs;
+    const label = labelled(
+      name,
+      scheduling === "weighted" && `weight ${String(pooled[index]?.weight)}`,
+      targetMs && `target ${ms(targetMs)}`,
+      promoteAfterMs && `moves up after ${ms(promoteAfterMs)}`,
+      window && "in a window",
+      paused && "paused",
+      draining && "draining",
+    );
+    return { label, nodes: [takes(subscription), ...(pool ? [] : [appOf(plan, key).size])] };
+  };
+  const own = tiers.map(tierBranch);
+  return {
+    label: "Topic messages",
+    nodes: [
+      ...(pool ? [{ label: `One ${String(scheduling)} pool: ${pool.size}`, nodes: own }] : own),
+      { label: `${UNROUTED} keeps the rest` },
+    ],
+  };
+}
+
+function streamBranch(plan: Plan, consumers: readonly Consumer[]): Branch {
+  const [hub] = nodesOf<{ partitionCount: number }>(plan, TYPES.hub);
+  const { events } = outputsOf(plan);
+  return {
+    label: labelled(
+      `Hub ${events?.hub ?? ""}`,
+      hub ? `${hub.inputs.partitionCount} partitions` : "another team's",
+      `keeps events for ${ms(events?.retentionMs ?? 0)}`,
+    ),
+    nodes: consumers.map(({ name, key, group, shadow, paused, drainsAt }) => ({
+      label: labelled(name, `group ${group}`, shadow && "shadow", paused && "paused", drainsAt && "draining"),
+      nodes: [appOf(plan, key).size],
+    })),
+  };
+}
+
+function ceilingsBranch(plan: Plan): Branch {
+  const skuOf = (type: string): string | undefined =>
+    nodesOf<{ sku: { name: string } }>(plan, type)[0]?.inputs.sku.name;
+  const [topic] = nodesOf<{ maxSizeInMegabytes: number }>(plan, TYPES.topic);
+  const [hub] = nodesOf<{ partitionCount: number }>(plan, TYPES.hub);
+  const consumers = consumersOf(outputsOf(plan)).map(({ key }) => key);
+  const cores = nodesOf<SiteInputs>(plan, TYPES.site).reduce((sum, { name, inputs }) => {
+    const { maximumInstanceCount, instanceMemoryMB } = inputs.functionAppConfig.scaleAndConcurrency;
+    // A consumer never has more instances than there are partitions.
+    const most = hub && consumers.includes(name) ? hub.inputs.partitionCount : Infinity;
+    return sum + coresOf(Math.min(maximumInstanceCount, most), instanceMemoryMB);
+  }, 0);
+  const rules = nodesOf(plan, TYPES.rule).length;
+  const nodes = [
+    `${count(Math.ceil(cores))} cores at full scale, of the ${REGION_CORES} for all Flex apps in the subscription and region`,
+    topic && `${topic.inputs.maxSizeInMegabytes / 1024} GB for all backlogs; a full topic refuses every tier`,
+    skuOf(TYPES.serviceBus) === "Standard" &&
+      `about ${standardMessagesPerSecond(rules)} messages a second for all tiers, on Standard with ${rules} rules`,
+    skuOf(TYPES.eventHubs) === "Standard" &&
+      "1,000 events or 1 MB a second into the hub, and 2 MB out for all consumers",
+  ];
+  return { label: "Shared ceilings", nodes: nodes.filter((node) => typeof node === "string") };
+}

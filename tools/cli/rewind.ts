@@ -1,0 +1,62 @@
+import { readBreaker } from "../../functions/runtime/breaker/row";
+import { readDuration } from "../../infra/config/fields";
+import { readInstant } from "../../infra/config/start-from";
+import { isRewinding, type Move, movesTo, rewind as moveBack } from "../operate/rewind";
+import { consumersOf, holdersNamed } from "../operate/holders";
+import { InputError } from "../plan/stack-file";
+import { confirm, operating } from "./operating";
+import type { OperatorOptions } from "./options";
+import { print } from "./printable";
+
+export interface RewindOptions extends OperatorOptions {
+  readonly to: string;
+  readonly dryRun?: boolean;
+}
+
+function timeOf(text: string): Date {
+  if (text.toLowerCase() === "start") return new Date(0);
+  const ago = readDuration(text.replace(/ ago$/i, ""), "1ms", "1y");
+  const time = ago === undefined ? readInstant(text) : new Date(Date.now() - ago);
+  if (!time)
+    throw new InputError(
+      `--to is ${text}. Use a time with its zone (2027-01-31T09:00:00Z), how long ago (2h), or start.`,
+    );
+  return time;
+}
+
+export function rewind(name: string, options: RewindOptions): Promise<void> {
+  const time = timeOf(options.to);
+  const resultOf = (moves: readonly Move[]): { to: Date; replays: number; partitions: object[] } => ({
+    to: time,
+    replays: moves.reduce((sum, { replays }) => sum + replays, 0),
+    partitions: moves.map(({ partitionId, sequenceNumber, replays }) => ({
+      id: partitionId,
+      from: sequenceNumber + 1,
+      replays,
+    })),
+  });
+  return operating(options, async (target) => {
+    const [consumer] = holdersNamed(consumersOf(target.outputs), name, "consumer");
+    const planned = resultOf(await movesTo(target, consumer, time));
+    const since = time.getTime() > 0 ? `since ${time.toISOString()}` : "that the hub has";
+    const unfinished = isRewinding(await readBreaker(target.table(consumer)));
+    if (options.dryRun || (planned.replays === 0 && !unfinished))
+      return print(
+        options,
+        { ...planned, rewound: false },
+        () => `${consumer.name} has handled ${planned.replays} events ${since}. Nothing was changed.`,
+      );
+
+    await confirm(
+      `Stop ${consumer.name}, and run the ${planned.replays} events ${since} through its handler again?`,
+      options,
+    );
+    const { moves, resumed } = await moveBack(target, consumer, time, console.error);
+    const result = { ...resultOf(moves), rewound: true, resumed };
+    print(options, result, () =>
+      resumed
+        ? `${consumer.name} is starting, and replays ${result.replays} events.`
+        : `${consumer.name} replays ${result.replays} events after \`switchyard breaker close ${name}\`: its breaker was open already.`,
+    );
+  });
+}

@@ -1,0 +1,79 @@
+import { PartlySentError } from "../../functions/azure/producer";
+import { isReserved, PRIORITY } from "../../functions/contract/routing";
+import { checkLines, keyOf, type Line, linesOf } from "../operate/bodies";
+import { type Destination, destinationOf } from "../operate/destination";
+import { pacer } from "../operate/pace";
+import { InputError } from "../plan/stack-file";
+import { explain } from "./explain";
+import { operating, withProgress } from "./operating";
+import type { OperatorOptions } from "./options";
+import { print } from "./printable";
+
+export interface SendOptions extends OperatorOptions {
+  readonly file?: string;
+  readonly count: number;
+  readonly rate?: number;
+  readonly property?: Readonly<Record<string, string | number | boolean>>;
+  readonly key?: string;
+  readonly keyField?: string;
+  readonly raw?: boolean;
+}
+
+const MOST_AT_ONCE = 500;
+// For the id, the headers and our own properties.
+const ENVELOPE_BYTES = 512;
+
+export function send(to: string, body: string | undefined, options: SendOptions): Promise<void> {
+  const { file, property = {} } = options;
+  if ((file === undefined) === (body === undefined)) throw new InputError("Give either a body or --file.");
+  const lines = (): AsyncIterable<Line> | Line[] =>
+    file ? linesOf(file) : [{ number: 0, bytes: Buffer.from(body ?? "") }];
+
+  return operating(options, async (target) => {
+    const destination = destinationOf(target, to);
+    try {
+      checkOptions(destination, options);
+      const mostBytes = (await destination.mostBytes()) - ENVELOPE_BYTES - Buffer.byteLength(JSON.stringify(property));
+      const total = options.count * (await checkLines(file ?? "The body", lines(), { ...options, mostBytes }));
+      await withProgress(total, (advance) => sendAll(destination, lines, options, advance));
+      print(options, { sent: total, to }, () => `Sent ${total} to ${to}.`);
+    } finally {
+      await destination.close();
+    }
+  });
+}
+
+function checkOptions({ kind }: Destination, { key, keyField, property = {} }: SendOptions): void {
+  if (kind === "tier" && (key ?? keyField)) throw new InputError("Only events have a partition key.");
+  const isOurs = (name: string): boolean =>
+    isReserved(name) || (kind === "tier" && name.toLowerCase() === PRIORITY.toLowerCase());
+  const ours = Object.keys(property).find(isOurs);
+  if (ours) throw new InputError(`Switchyard sets the property ${ours} itself. Leave it out.`);
+}
+
+async function sendAll(
+  destination: Destination,
+  lines: () => AsyncIterable<Line> | Line[],
+  { count, rate, property: properties, key, keyField }: SendOptions,
+  advance: (count: number) => void,
+): Promise<void> {
+  const [pace, atOnce] = [pacer(rate), Math.min(MOST_AT_ONCE, Math.ceil((rate ?? Infinity) / 10))];
+  let [batch, sent] = [[] as Line[], 0];
+  const flush = async (): Promise<void> => {
+    await pace(batch.length);
+    const items = batch.map((line) => ({
+      body: line.bytes,
+      properties,
+      partitionKey: keyField ? keyOf(line, keyField) : key,
+    }));
+    await destination.send(items).catch((error: unknown) => {
+      const cause = explain(error instanceof PartlySentError ? error.cause : error);
+      throw new Error(`The first ${sent} were sent, and perhaps some of the next ${batch.length}. ${cause}`);
+    });
+    advance(batch.length);
+    [batch, sent] = [[], sent + batch.length];
+  };
+  for (let round = 0; round < count; round++)
+    for await (const line of lines()) if (batch.push(line) >= atOnce) await flush();
+  if (batch.length > 0) await flush();
+}

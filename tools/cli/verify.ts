@@ -1,0 +1,64 @@
+import { channelsOf } from "../../functions/contract/settings";
+import { consumersOf, holdersNamed, holdersOf, tiersOf } from "../operate/holders";
+import { tripChecks } from "../operate/verify/breaker-trip";
+import type { Check } from "../operate/verify/check";
+import { ruleChecks, scaleChecks } from "../operate/verify/drift";
+import { queueChecks } from "../operate/verify/queue-probes";
+import { streamChecks } from "../operate/verify/stream-probes";
+import { telemetryChecks } from "../operate/verify/telemetry";
+import { planStack } from "../plan/plan";
+import { readingOf } from "../plan/config";
+import { readStackFile, stackFilePath } from "../plan/stack-file";
+import { confirm, operating } from "./operating";
+import type { OperatorOptions } from "./options";
+import { print } from "./printable";
+
+export interface VerifyOptions extends OperatorOptions {
+  readonly breaker?: string | true;
+  readonly wait: number;
+}
+
+const MARKS = { ok: "ok     ", failed: "FAILED ", skipped: "skipped" };
+
+export function verify(options: VerifyOptions): Promise<void> {
+  const { breaker, wait } = options;
+  const file = readStackFile(stackFilePath(options));
+  return operating(
+    options,
+    async (target) => {
+      const { outputs } = target;
+      const [tripped] =
+        typeof breaker === "string"
+          ? holdersNamed(holdersOf(outputs), breaker)
+          : breaker
+            ? [...consumersOf(outputs), ...tiersOf(outputs).reverse()]
+            : [];
+      if (tripped) await confirm(`Stop ${tripped.key} for a minute or so, and send its notices?`, options);
+
+      console.error("Planning the stack file, and sending probes.");
+      const plan = await planStack(file);
+      const parts = [
+        ruleChecks(target, plan),
+        scaleChecks(target, plan),
+        queueChecks(target, plan, wait),
+        streamChecks(target, wait),
+        telemetryChecks(target, wait),
+      ];
+      const checks = (await Promise.all(parts)).flat();
+      if (tripped) {
+        const channels = channelsOf(readingOf(file).config);
+        checks.push(...(await tripChecks(target, tripped, channels, wait)));
+      }
+      const failed = checks.filter(({ result }) => result === "failed").length;
+      if (failed > 0) process.exitCode = 1;
+      print(options, { failed, checks }, () =>
+        [...checks.map(describe), failed > 0 ? `${failed} failed.` : "Nothing failed."].join("\n"),
+      );
+    },
+    Boolean(breaker),
+  );
+}
+
+function describe({ check, result, detail }: Check): string {
+  return `${MARKS[result]} ${check}${detail ? `\n        ${detail}` : ""}`;
+}

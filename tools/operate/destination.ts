@@ -1,0 +1,41 @@
+import {
+  type OutgoingEvent,
+  type OutgoingMessage,
+  QueueProducer,
+  StreamProducer,
+} from "../../functions/azure/producer";
+import { HUB } from "../../functions/contract/routing";
+import { nearest } from "../../infra/config/fields";
+import { InputError } from "../plan/stack-file";
+import { tiersOf } from "./holders";
+import type { Target } from "./target";
+
+export interface Destination {
+  readonly kind: "tier" | "hub";
+  mostBytes(): Promise<number>;
+  send(items: readonly (OutgoingMessage<Buffer> & OutgoingEvent<Buffer>)[]): Promise<unknown>;
+  close(): Promise<void>;
+}
+
+/** A tier, or the stack's own hub. */
+export function destinationOf(target: Target, typed: string): Destination {
+  const [name, { events }] = [typed.toLowerCase(), target.outputs];
+  const tiers = tiersOf(target.outputs);
+  const tier = tiers.find((each) => [each.name, `tier/${each.name}`].includes(name));
+  if (tier?.draining) throw new InputError(`The tier ${tier.name} is draining, and takes nothing new.`);
+  if (tier) {
+    const producer = new QueueProducer(target.addressOf(target.queue), [tier.name]);
+    return {
+      kind: "tier",
+      mostBytes: () => producer.mostBytes(),
+      send: (items) => producer.send(tier.name, items),
+      close: () => producer.close(),
+    };
+  }
+  if (!events || ![HUB, `hub/${HUB}`].includes(name)) {
+    const known = [...tiers.map((each) => each.name), ...(events ? [HUB] : [])];
+    throw new InputError(`There is no tier or hub ${typed}. ${nearest(typed, known)}`);
+  }
+  if (events.existing) throw new InputError("The hub is another team's, and Switchyard never sends to it.");
+  return Object.assign(new StreamProducer(target.addressOf(events)), { kind: "hub" } as const);
+}

@@ -1,0 +1,126 @@
+import { isTooLarge } from "../../../functions/azure/redrive";
+import { type Found, resend, type Subscription } from "../../../functions/azure/topic";
+import { EXTRA_TICKET, PRIORITY, UNROUTED } from "../../../functions/contract/routing";
+import { findProperty } from "../../../functions/contract/filter/evaluate";
+import type { Locked } from "../../../functions/runtime/ports";
+import type { Target } from "../target";
+import { type Action, type Entry, type Heap, TOO_LARGE } from "./heap";
+
+const PAGE = 250;
+const AT_ONCE = 100;
+const RECEIVE_WAIT_MS = 3_000;
+// The SDK can hold 2,048 messages unsettled.
+const MOST_PASSED = 1_900;
+// These had been routed. After any other reason, such as a filter's failure, a copy is in each subscription that failed.
+const ROUTED = ["TTLExpiredException", "MaxDeliveryCountExceeded"];
+
+export async function* browse(source: Subscription): AsyncGenerator<Found> {
+  for (let from = 0n; ;) {
+    const page = await source.browse(from, PAGE);
+    const last = page.at(-1);
+    if (!last) return;
+    yield* page;
+    from = last.sequenceNumber + 1n;
+  }
+}
+
+/**
+ * Hands the wanted messages to `settle`, and resolves to the number that were out of reach. A queue gives out only its
+ * oldest, so those before them are kept locked meanwhile.
+ */
+export async function takeWanted(
+  source: Subscription,
+  wanted: (found: Found) => boolean,
+  settle: (locked: Locked & Found) => Promise<boolean>,
+): Promise<number> {
+  let [left, last] = [0, -1n];
+  for await (const found of browse(source)) if (wanted(found)) [left, last] = [left + 1, found.sequenceNumber];
+  const passed: Locked[] = [];
+  try {
+    while (left > 0 && passed.length < MOST_PASSED) {
+      const some = await source.receive(Math.min(AT_ONCE, left + passed.length), RECEIVE_WAIT_MS);
+      if (some.length === 0) break;
+      await Promise.all(
+        some.map(async (locked) => {
+          // What comes back to the same place has a later number, and is not taken again.
+          const ours = locked.sequenceNumber <= last && wanted(locked);
+          left -= Number(ours);
+          if (!ours || !(await settle(locked))) passed.push(locked);
+        }),
+      );
+    }
+  } finally {
+    await Promise.allSettled(passed.map((locked) => locked.abandon()));
+  }
+  return left;
+}
+
+function errorOf({ deadLetterReason, addressedTo, delivery: { properties } }: Found): string {
+  if (deadLetterReason) return deadLetterReason;
+  if (addressedTo) return addressedTo === EXTRA_TICKET ? "a pool's spare ticket" : `it names the tier ${addressedTo}`;
+  const priority = findProperty(properties, PRIORITY);
+  if (priority !== undefined) return `no tier matches ${PRIORITY} ${JSON.stringify(priority)}`;
+  return `no tier matches ${Object.keys(properties).sort().join(", ") || "a message with no properties"}`;
+}
+
+/** A dead-letter queue, or `unrouted` itself. `resent` is shared by the heaps of one command. */
+export function brokeredHeap(
+  target: Target,
+  place: { readonly name: string; readonly subscription: string; readonly app: string },
+  kind: "dead-letter" | "unrouted",
+  resent: Map<bigint, Promise<void>>,
+): Heap {
+  const [source, prefix] = [target.subscription(place, kind === "dead-letter"), `${place.app}:${kind}:`];
+  const entryOf = (found: Found): Entry => ({
+    ref: prefix + String(found.sequenceNumber),
+    app: place.app,
+    kind,
+    error: errorOf(found),
+    at: found.delivery.arrivedAt ?? found.delivery.enqueuedAt,
+  });
+
+  /** Resolves to why it has to stay, if it does. */
+  const redrive = async (
+    { delivery, sequenceNumber, addressedTo, deadLetterReason }: Found,
+    to: Action["to"],
+  ): Promise<string | undefined> => {
+    if (addressedTo === EXTRA_TICKET) return undefined;
+    const copied = deadLetterReason !== undefined && !ROUTED.includes(deadLetterReason);
+    if (copied && !to) return "it would fail the same filter again, so name its tier with --to";
+    const tier = to ?? (place.name === UNROUTED ? undefined : place.name);
+    const sending = resent.get(sequenceNumber) ?? resend(target.topic, { ...delivery, redriven: true }, tier);
+    if (copied) resent.set(sequenceNumber, sending);
+    try {
+      await sending;
+      return undefined;
+    } catch (error) {
+      if (isTooLarge(error)) return TOO_LARGE;
+      throw error;
+    }
+  };
+
+  return {
+    prefix,
+    async *entries() {
+      for await (const found of browse(source)) yield entryOf(found);
+    },
+    async open({ ref }) {
+      const [found] = await source.browse(BigInt(ref.slice(prefix.length)), 1);
+      if (!found || entryOf(found).ref !== ref) return undefined;
+      const { id, enqueuedAt, bytes, properties, headers } = found.delivery;
+      return { id, enqueuedAt: enqueuedAt.toISOString(), body: bytes.toString("base64"), properties, headers };
+    },
+    async act({ verb, to, wanted, pace, done, kept }) {
+      const settle = async (locked: Locked & Found): Promise<boolean> => {
+        await pace();
+        const obstacle = verb === "redrive" ? await redrive(locked, to) : undefined;
+        if (obstacle) kept(obstacle);
+        else await locked.complete().then(done);
+        return !obstacle;
+      };
+      const beyond = await takeWanted(source, (found) => wanted(entryOf(found)), settle);
+      for (let count = 0; count < beyond; count++)
+        kept("it is locked, or behind too many others: deal with the older ones first");
+    },
+  };
+}

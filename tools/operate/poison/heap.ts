@@ -1,0 +1,38 @@
+/** A place where work is kept for a person: a poison store, a dead-letter queue, or `unrouted`. */
+import type { PoisonRecord } from "../../../functions/contract/poison";
+
+export interface Entry {
+  /** What `poison show` takes. */
+  readonly ref: string;
+  readonly app: string;
+  readonly kind: "poison" | "dead-letter" | "unrouted";
+  readonly error: string;
+  /** When it was set aside; for the broker's own, when it was sent. */
+  readonly at: Date;
+}
+
+export type Detail = Pick<PoisonRecord, "id" | "enqueuedAt" | "body" | "properties" | "headers"> &
+  Partial<PoisonRecord>;
+
+export interface Action {
+  readonly verb: "redrive" | "drop";
+  /** The tier for messages, in place of their own. */
+  readonly to?: string | undefined;
+  readonly wanted: (entry: Entry) => boolean;
+  /** Awaited before each entry. */
+  readonly pace: () => Promise<void>;
+  readonly done: () => void;
+  /** The entry stays where it is. */
+  readonly kept: (why: string) => void;
+}
+
+export interface Heap {
+  /** Every `ref` in it starts with this. */
+  readonly prefix: string;
+  entries(): AsyncIterable<Entry>;
+  open(entry: Entry): Promise<Detail | undefined>;
+  /** Removes an entry only once its copy is accepted, so an interruption can repeat one but not lose it. */
+  act(action: Action): Promise<void>;
+}
+
+export const TOO_LARGE = "it has no room for the properties that address it";

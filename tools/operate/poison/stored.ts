@@ -1,0 +1,43 @@
+import { Readable } from "node:stream";
+import type { Listed } from "../../../functions/azure/poison-store";
+import { isTooLarge, redriveEvent, redriveMessage } from "../../../functions/azure/redrive";
+import type { Holder } from "../holders";
+import type { Target } from "../target";
+import { type Entry, type Heap, TOO_LARGE } from "./heap";
+
+const AT_ONCE = 16;
+
+/** A tier's or a consumer's poison store. */
+export function storedHeap(target: Target, holder: Holder, app: string): Heap {
+  const [store, prefix] = [target.poison(holder), `${app}:poison:`];
+  const entryOf = ({ name, error, setAsideAt }: Listed): Entry => ({
+    ref: prefix + name.replace(/\.json$/, ""),
+    app,
+    kind: "poison",
+    error,
+    at: setAsideAt,
+  });
+  return {
+    prefix,
+    async *entries() {
+      for await (const listed of store.list()) yield entryOf(listed);
+    },
+    open: async ({ ref }) => (await store.get(`${ref.slice(prefix.length)}.json`))?.record,
+    async act({ verb, to, wanted, pace, done, kept }) {
+      const queue = holder.kind === "consumer" && verb === "redrive" ? target.redriveQueue(holder) : undefined;
+      const one = async (listed: Listed): Promise<void> => {
+        if (!wanted(entryOf(listed))) return;
+        await pace();
+        try {
+          if (verb === "drop") await store.remove(listed);
+          else await (queue ? redriveEvent(listed.name, queue) : redriveMessage(store, listed.name, target.topic, to));
+          done();
+        } catch (error) {
+          if (!isTooLarge(error)) throw error;
+          kept(TOO_LARGE);
+        }
+      };
+      await Readable.from(store.list()).forEach(one, { concurrency: AT_ONCE });
+    },
+  };
+}

@@ -1,0 +1,81 @@
+import { setTimeout } from "node:timers/promises";
+import type { BreakerRow } from "../../functions/contract/breaker";
+import type { Checkpoint, PartitionBounds } from "../../functions/runtime/ports";
+import { lagOf } from "../../functions/runtime/stream/lag";
+import { forgetProgress } from "../../functions/runtime/stream/progress-row";
+import { closeBreaker, isOperators, openBreaker } from "./breaker";
+import type { Consumer } from "./holders";
+import { waitFor } from "./pace";
+import type { Target } from "./target";
+
+/** A checkpoint that goes back, and how many events then run again. */
+export interface Move extends Checkpoint {
+  readonly replays: number;
+}
+
+const WHY = "for a rewind";
+const STOP_MS = 3 * 60_000;
+// Longer than an instance takes to see an open breaker, and so to write its last checkpoint.
+const QUIET_MS = 6_000;
+// The host's name for the place before the oldest event.
+const START_OFFSET = "-1";
+
+export function isRewinding(row: BreakerRow | undefined): boolean {
+  return isOperators(row, WHY);
+}
+
+/** Only backwards: a partition that has not yet come to `time` is left as it is, or events would be skipped. */
+export async function movesTo(target: Target, consumer: Consumer, time: Date): Promise<Move[]> {
+  const { hub, checkpoints } = target;
+  const lags = await lagOf(consumer, { hub, checkpoints, table: target.table(consumer) });
+  const moveIn = async ({ partitionId, first, last, lastAt }: PartitionBounds): Promise<Move[]> => {
+    if (first > last || lastAt < time) return [];
+    const read = async (from: number | Date): Promise<{ sequenceNumber: number; offset: string }> => {
+      const event = await hub.firstFrom(partitionId, from, consumer.group);
+      if (!event)
+        throw new Error(
+          `The hub would not show partition ${partitionId}: open the breaker first, so that its group is free.`,
+        );
+      return event;
+    };
+    const { sequenceNumber } = await read(time);
+    const replays = (lags.find((lag) => lag.partitionId === partitionId)?.next ?? last + 1) - sequenceNumber;
+    if (replays <= 0) return [];
+    const offset = sequenceNumber > first ? (await read(sequenceNumber - 1)).offset : START_OFFSET;
+    return [{ partitionId, sequenceNumber: sequenceNumber - 1, offset, replays }];
+  };
+  return (await Promise.all((await hub.partitions()).map(moveIn))).flat();
+}
+
+/** If it is interrupted, the breaker stays open and says why, and running it again completes it. */
+export async function rewind(
+  target: Target,
+  consumer: Consumer,
+  time: Date,
+  say: (step: string) => void,
+): Promise<{ moves: Move[]; resumed: boolean }> {
+  say("Stopping the app.");
+  const row = await openBreaker(target, consumer, WHY, { quiet: true });
+  if (!(await waitFor(STOP_MS, async () => (await target.site(consumer)).state !== "Running")))
+    throw new Error(
+      `The app did not stop, so no checkpoint was moved: try again, or resume it with \`switchyard breaker close ${consumer.name}\`.`,
+    );
+
+  say("Moving its checkpoints.");
+  const moved = new Map<string, Move>();
+  // Until a look finds nothing to move: an instance that is slow to stop can write once more.
+  for (let quiet = false; ; quiet = true) {
+    const moves = await movesTo(target, consumer, time);
+    if (quiet && moves.length === 0) break;
+    for (const move of moves) {
+      await forgetProgress(target.table(consumer), consumer.group, move.partitionId);
+      await target.checkpoints.write(consumer.group, move);
+      moved.set(move.partitionId, move);
+    }
+    await setTimeout(QUIET_MS);
+  }
+
+  const resumed = isRewinding(row);
+  if (resumed) await closeBreaker(target, consumer);
+  return { moves: [...moved.values()], resumed };
+}

@@ -1,0 +1,132 @@
+import type { ServiceBusClient, ServiceBusSender } from "@azure/service-bus";
+import { QueueClient } from "@azure/storage-queue";
+import { CheckpointStore } from "../../functions/azure/checkpoints";
+import { Connections, type Resolve, SCOPES } from "../../functions/azure/connections";
+import { readCounts } from "../../functions/azure/counts";
+import { publisher } from "../../functions/azure/event-grid";
+import { Hub } from "../../functions/azure/hub";
+import { PoisonStore } from "../../functions/azure/poison-store";
+import type { Address } from "../../functions/azure/producer";
+import { AzureTable } from "../../functions/azure/table";
+import { Subscription } from "../../functions/azure/topic";
+import { ARM, type BreakerEvent, SITES_API_VERSION } from "../../functions/contract/breaker";
+import { QUERIES } from "../../functions/contract/queries";
+import type { Counts } from "../../functions/runtime/ports";
+import type { StackOutputs } from "../plan/graph";
+import { InputError } from "../plan/stack-file";
+import type { Consumer, Holder, Queue, Stream } from "./holders";
+
+export interface Site {
+  readonly state: string;
+  readonly functionAppConfig: {
+    readonly scaleAndConcurrency: { readonly maximumInstanceCount: number; readonly instanceMemoryMB: number };
+  };
+}
+
+const INSIGHTS_API_VERSION = "2018-04-20";
+const LOCK_RENEWAL_MS = 3_600_000;
+
+/** A stack to operate, deployed or local. `resolve` is asked for things by their addresses on Azure. */
+export class Target {
+  readonly #connections: Connections;
+  readonly #subscriptions = new Map<string, Subscription>();
+  #bus: ServiceBusClient | undefined;
+  #topic: ServiceBusSender | undefined;
+  #hub: Hub | undefined;
+
+  constructor(
+    readonly outputs: StackOutputs,
+    resolve: Resolve,
+  ) {
+    this.#connections = new Connections(resolve);
+  }
+
+  get queue(): Queue {
+    if (!this.outputs.messages) throw new InputError("This stack has no tiers.");
+    return this.outputs.messages;
+  }
+
+  get stream(): Stream {
+    if (!this.outputs.events) throw new InputError("This stack has no stream.");
+    return this.outputs.events;
+  }
+
+  get topic(): ServiceBusSender {
+    return (this.#topic ??= this.#client().createSender(this.queue.topic));
+  }
+
+  get hub(): Hub {
+    return (this.#hub ??= new Hub(this.#connections.namespace(this.stream.fullyQualifiedNamespace), this.stream.hub));
+  }
+
+  get checkpoints(): CheckpointStore {
+    return new CheckpointStore(this.#connections.container(this.stream.checkpoints), this.stream);
+  }
+
+  addressOf({ fullyQualifiedNamespace }: Queue | Stream): Address {
+    const { address, credential } = this.#connections.namespace(fullyQualifiedNamespace);
+    return credential ? { fullyQualifiedNamespace, credential } : { connectionString: address };
+  }
+
+  subscription(
+    { name: tier, subscription }: { name: string; subscription: string },
+    deadLetters = false,
+  ): Subscription {
+    const key = `${subscription} ${String(deadLetters)}`;
+    const found =
+      this.#subscriptions.get(key) ??
+      new Subscription(this.#client(), this.queue.topic, { tier, subscription, deadLetters }, LOCK_RENEWAL_MS);
+    this.#subscriptions.set(key, found);
+    return found;
+  }
+
+  counts(): Promise<Map<string, Counts>> {
+    return readCounts(this.#connections, `${ARM}${this.queue.topicId}/subscriptions`);
+  }
+
+  table({ state }: Holder): AzureTable {
+    return new AzureTable(this.#connections.table(state));
+  }
+
+  poison({ poison }: Holder): PoisonStore {
+    return new PoisonStore(this.#connections.container(poison));
+  }
+
+  redriveQueue({ redrive }: Consumer): QueueClient {
+    const { address, credential } = this.#connections.resolve(redrive, "endpoint");
+    return new QueueClient(address, credential);
+  }
+
+  restartPage({ key }: Holder): string {
+    return this.#connections.resolve(this.outputs.restartPages[key] ?? "", "endpoint").address;
+  }
+
+  publish(event: BreakerEvent): Promise<void> {
+    return publisher(this.#connections, this.outputs.breakerEvents)(event);
+  }
+
+  async site({ appId }: Holder): Promise<Site> {
+    return ((await this.manage(appId, SITES_API_VERSION)) as { properties: Site }).properties;
+  }
+
+  /** Counts by name, from Application Insights. */
+  async ask(query: keyof typeof QUERIES): Promise<Map<string, number>> {
+    const answer = await this.manage(`${this.outputs.insightsId}/query`, INSIGHTS_API_VERSION, {
+      query: QUERIES[query],
+    });
+    return new Map((answer as { tables: { rows: [string, number][] }[] }).tables[0]?.rows);
+  }
+
+  /** A GET of Resource Manager, or with `json` a POST. */
+  manage(path: string, apiVersion: string, json?: object): Promise<unknown> {
+    return this.#connections.endpoint(ARM + path, SCOPES.management, apiVersion)(json && { method: "POST", json });
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#bus?.close(), this.#hub?.close()]);
+  }
+
+  #client(): ServiceBusClient {
+    return (this.#bus ??= this.#connections.serviceBus(this.queue.fullyQualifiedNamespace));
+  }
+}

@@ -1,0 +1,163 @@
+import { setTimeout } from "node:timers/promises";
+import type { ServiceBusMessage } from "@azure/service-bus";
+import type { Found } from "../../../functions/azure/topic";
+import { type Envelope, evaluateFilter, findProperty } from "../../../functions/contract/filter/evaluate";
+import { parseFilter } from "../../../functions/contract/filter/parse";
+import { and, isNull, type Scalar, userProperty } from "../../../functions/contract/filter/syntax";
+import type { ProbeReceipt } from "../../../functions/contract/probe";
+import type { Route } from "../../../functions/contract/routes";
+import { RESERVED, subscriptionOf, TICKETS, UNROUTED } from "../../../functions/contract/routing";
+import { describe, witnessOf } from "../../../policies/witness";
+import { TYPES } from "../../plan/arm/kinds";
+import { nodesOf, type RuleInputs } from "../../plan/graph";
+import type { Plan } from "../../plan/plan";
+import { tiersOf } from "../holders";
+import { waitFor } from "../pace";
+import { takeWanted } from "../poison/brokered";
+import type { Target } from "../target";
+import { type Check, checked, skipped } from "./check";
+import { BODY, CANARY, collect, damageTo, newRun, NOT_ARRIVING, whyIdle } from "./receipts";
+
+interface Probe {
+  readonly name: string;
+  readonly message: ServiceBusMessage;
+  readonly check: string;
+  /** Subscriptions. It must reach all of `must`, at least one place, and none outside `may`. */
+  readonly must: readonly string[];
+  readonly may: readonly string[];
+}
+
+// Past this, taking a probe out again would mean holding every message before it.
+const MOST_KEPT = 1_000;
+const STRAGGLERS_MS = 2_000;
+
+/** A message for each rule, and variants that test what Azure does not document: letter case, and wrong types. */
+function envelopesFor(routes: readonly Route[], tiers: readonly string[]): Envelope[] {
+  const unnamed = isNull(userProperty(RESERVED.tier));
+  const matching = routes.flatMap(({ filter }) => witnessOf(and(unnamed, filter)) ?? []);
+  const [first = { user: {} }] = matching;
+  const variant = (change: (name: string, value: unknown) => [string, unknown]): Envelope => ({
+    ...first,
+    user: Object.fromEntries(Object.entries(first.user).map(([name, value]) => change(name, value))),
+  });
+  const swapCase = (text: string): string =>
+    text.replace(/\p{L}/gu, (letter) =>
+      letter === letter.toUpperCase() ? letter.toLowerCase() : letter.toUpperCase(),
+    );
+  const all = [
+    ...matching,
+    ...tiers.map((tier) => ({ user: { [RESERVED.tier]: tier } })),
+    variant((name, value) => [swapCase(name), value]),
+    variant((name, value) => [name, typeof value === "string" ? swapCase(value) : value]),
+    variant((name, value) => [name, typeof value === "string" ? 1 : "text"]),
+  ];
+  return [...new Map(all.map((envelope) => [describe(envelope), envelope])).values()];
+}
+
+function probeOf(name: string, index: number, envelope: Envelope, routes: readonly Route[]): Probe {
+  const system = (field: string): string | undefined => findProperty(envelope.sys ?? {}, field) as string | undefined;
+  // Too long for a double: the Functions library would round it.
+  const messageId = system("MessageId") ?? `${Date.now()}${String(index).padStart(9, "0")}1`;
+  const verdicts = routes.map(({ subscription, filter }) => ({
+    subscription,
+    verdict: evaluateFilter(filter, { user: envelope.user, sys: { ...envelope.sys, messageId } }),
+  }));
+  const given = (...wanted: string[]): string[] =>
+    verdicts.filter(({ verdict }) => wanted.includes(verdict)).map(({ subscription }) => subscription);
+  const must = given("true");
+  return {
+    name,
+    must,
+    may: given("true", "error"),
+    check: `${describe(envelope).replace(/^a/, "A")} ${must.length > 0 ? `reaches ${must.join(", ")} alone` : "is kept"}`,
+    message: {
+      messageId,
+      body: BODY,
+      applicationProperties: { ...(envelope.user as Record<string, Scalar>), ...CANARY, [RESERVED.probe]: name },
+      subject: system("Label"),
+      correlationId: system("CorrelationId"),
+      contentType: system("ContentType"),
+      to: system("To"),
+      replyTo: system("ReplyTo"),
+      sessionId: system("SessionId"),
+      replyToSessionId: system("ReplyToSessionId"),
+    },
+  };
+}
+
+export async function queueChecks(target: Target, plan: Plan, patienceMs: number): Promise<Check[]> {
+  const tiers = tiersOf(target.outputs);
+  if (tiers.length === 0) return [];
+  const routes = nodesOf<RuleInputs>(plan, TYPES.rule)
+    .map(({ inputs }) => ({
+      subscription: inputs.subscriptionName,
+      filter: parseFilter(inputs.sqlFilter.sqlExpression),
+    }))
+    .filter(({ subscription }) => subscription !== TICKETS);
+  const run = newRun();
+  const named = tiers.filter(({ draining }) => !draining).map(({ name }) => name);
+  const probes = envelopesFor(routes, named).map((envelope, index) =>
+    probeOf(`${run}-${index}`, index, envelope, routes),
+  );
+
+  const counts = await target.counts();
+  const idle = new Map<string, string | undefined>();
+  for (const tier of tiers) idle.set(tier.subscription, await whyIdle(target, tier));
+  const crowded = [...counts].some(
+    ([name, { active, deadLetters }]) => deadLetters + (name === UNROUTED ? active : 0) > MOST_KEPT,
+  );
+  const obstacleTo = ({ must, may }: Probe): string | undefined =>
+    crowded && (may.includes(UNROUTED) || may.length > must.length)
+      ? "Too many messages are unrouted or dead-lettered to take a probe out again."
+      : may.map((subscription) => idle.get(subscription)).find(Boolean);
+  const sent = probes.filter((probe) => !obstacleTo(probe));
+  if (sent.length > 0) await target.topic.sendMessages(sent.map(({ message }) => message));
+
+  const seen: { probe: string; subscription: string; receipt?: ProbeReceipt }[] = [];
+  const apps = [...new Map(tiers.map((tier) => [tier.key, tier])).values()];
+  const unrouted = { name: UNROUTED, subscription: UNROUTED };
+  const keepers = crowded
+    ? []
+    : [{ ...unrouted, dead: false }, ...[...tiers, unrouted].map((place) => ({ ...place, dead: true }))];
+  const look = async (): Promise<void> => {
+    const noted = apps.map(async (app) => {
+      for (const receipt of await collect(target, app, run))
+        if (receipt.position.kind === "message")
+          seen.push({ probe: receipt.probe, subscription: subscriptionOf(receipt.position.tier), receipt });
+    });
+    const isOurs = ({ delivery }: Found): boolean => delivery.probe?.startsWith(run) ?? false;
+    const kept = keepers.map(({ name, subscription, dead }) =>
+      takeWanted(target.subscription({ name, subscription }, dead), isOurs, async (locked) => {
+        seen.push({ probe: locked.delivery.probe ?? "", subscription });
+        await locked.complete();
+        return true;
+      }),
+    );
+    await Promise.all([...noted, ...kept]);
+  };
+  const placesOf = ({ name }: Probe): string[] => [
+    ...new Set(seen.filter(({ probe }) => probe === name).map(({ subscription }) => subscription)),
+  ];
+  const arrived = (probe: Probe): boolean =>
+    placesOf(probe).length > 0 && probe.must.every((place) => placesOf(probe).includes(place));
+  const astray = (probe: Probe): string[] => placesOf(probe).filter((place) => !probe.may.includes(place));
+  await waitFor(patienceMs, () => look().then(() => sent.every((probe) => arrived(probe) || astray(probe).length > 0)));
+  await setTimeout(STRAGGLERS_MS).then(look);
+
+  return probes.map((probe) => {
+    const obstacle = obstacleTo(probe);
+    if (obstacle) return skipped(probe.check, obstacle);
+    if (astray(probe).length > 0)
+      return checked(
+        probe.check,
+        `It reached ${placesOf(probe).join(", ")}. If every rule is as planned, Azure reads this filter otherwise than Switchyard does.`,
+      );
+    if (!arrived(probe)) return checked(probe.check, `It did not arrive. ${NOT_ARRIVING}`);
+    const receipt = seen.find((each) => each.probe === probe.name && each.receipt)?.receipt;
+    const wrongId =
+      receipt &&
+      receipt.id !== probe.message.messageId &&
+      `Its id arrived as ${receipt.id}, so handlers cannot tell messages apart.`;
+    return checked(probe.check, wrongId || (receipt && damageTo(receipt, BODY)));
+  });
+}
