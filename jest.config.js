@@ -11,10 +11,12 @@ module.exports = {
       ...shared,
       displayName: "unit",
       testMatch: ["<rootDir>/tests/**/*.test.ts"],
-      testPathIgnorePatterns: ["/tests/(engine|checkov)/", "\\.local\\.test\\.ts$"],
+      testPathIgnorePatterns: ["/tests/(modes|engine|checkov)/", "\\.local\\.test\\.ts$"],
     },
     // These start the local stack.
     { ...shared, displayName: "local", testMatch: ["<rootDir>/tests/**/*.local.test.ts"] },
+    // The stream drills again, with order: key and with a batch handler.
+    { ...shared, displayName: "modes", testMatch: ["<rootDir>/tests/modes/*.test.ts"] },
     // These need the Pulumi CLI.
     { ...shared, displayName: "engine", testMatch: ["<rootDir>/tests/engine/**/*.test.ts"] },
     // These need Checkov.

@@ -1,6 +1,8 @@
 /** What a handler can import from "switchyard". */
 export type {
+  BatchHandler,
   EventHandler,
+  Failed,
   HandlerContext,
   Item,
   Message,

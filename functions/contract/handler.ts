@@ -58,6 +58,18 @@ export type EventHandler = Handler<StreamEvent>;
 /** Says whether the downstream is healthy. After a failure, false or a throw means an outage. */
 export type Probe = (context: Pick<HandlerContext, "signal" | "log">) => boolean | Promise<boolean>;
 
+/** An event, its id, or the event with its error. */
+export type Failed = StreamEvent | string | { readonly event: StreamEvent; readonly error: unknown };
+
+/** Gets a partition's events in order, for one bulk write. It may return those that failed; the rest are then done. */
+export type BatchHandler = (
+  events: StreamEvent[],
+  context: HandlerContext,
+) => Promise<readonly Failed[] | undefined> | Promise<void> | readonly Failed[] | undefined;
+
+/** If it has `batch`, its default export is not used. */
+export type ConsumerModule = Partial<HandlerModule<StreamEvent>> & { readonly batch?: BatchHandler };
+
 export interface HandlerModule<Input extends Item> {
   readonly default: Handler<Input>;
   readonly probe?: Probe;

@@ -88,6 +88,7 @@ export interface ConsumerSettings extends WorkerSettings {
   readonly hub: string;
   readonly group: string;
   readonly redriveQueue: string;
+  readonly order: "partition" | "key";
   /** The group whose checkpoints it begins with. */
   readonly inheritsFrom?: string;
   /** It takes no event that arrived after this. */

@@ -22,3 +22,7 @@ export interface Place {
 export class Held extends Error {
   override readonly name = "Held";
 }
+
+export function outOfTime(): Held {
+  return new Held("this invocation is out of time; the item keeps its place");
+}

@@ -6,21 +6,18 @@ import { PROBE_PARTITION } from "../contract/probe";
 import { isRunnable } from "../contract/schedule";
 import type { TierSettings, WorkerSettings } from "../contract/settings";
 import { type Timing, timingOf } from "../contract/timing";
+import { type Attempt, Attempter, type Result } from "./attempt";
 import { Breaker, type BreakerPorts } from "./breaker/breaker";
 import { STREAK } from "./breaker/evidence";
-import { classify, type Diagnosis } from "./classify";
-import { contextFor } from "./context";
 import { describeError, summarise, unreachable } from "./describe";
 import { Gate } from "./gate";
 import { type Delivery, placeOf, receiptOf, recordOf, viewOf } from "./item";
-import { Held, type Place } from "./place";
+import { Held, outOfTime, type Place } from "./place";
 import { type PoisonSink, sleep } from "./ports";
 import { pack } from "./stored";
 import { Stubbornness } from "./stubbornness";
-import { runWithin } from "./time-limit";
 import { TierTimings } from "./timings";
 import { traceOf } from "./trace";
-import { Turn } from "./turn";
 
 export interface ProcessorPorts extends BreakerPorts {
   readonly poison: PoisonSink;
@@ -36,6 +33,8 @@ export type Log = HandlerContext["log"];
 /** One item's story within one invocation. */
 interface Job {
   readonly delivery: Delivery;
+  /** The whole batch, if it is the first of one. */
+  readonly batch?: readonly Delivery[];
   readonly place: Place;
   readonly log: Log;
   readonly stubbornness: Stubbornness;
@@ -50,8 +49,6 @@ type Fate =
   | { readonly kind: "done" }
   | { readonly kind: "aside"; readonly reason: PoisonReason }
   | { readonly kind: "retry" | "hold"; readonly afterMs: number };
-
-type Result = Diagnosis | { readonly kind: "succeeded" | "crashed" };
 
 /** What all the handlers in a process share. A pool has one processor for each tier. */
 export interface Commons {
@@ -68,7 +65,7 @@ export class Processor {
   readonly timing: Timing;
   readonly timings: TierTimings | undefined;
   readonly #breaker: Breaker;
-  readonly #gate: Gate;
+  readonly #attempter: Attempter;
   // In a pool, other tiers' successes say nothing of this tier's downstream, so it keeps its own record too.
   readonly #own = { lastSuccessAt: 0, blamedSince: 0 };
 
@@ -83,7 +80,8 @@ export class Processor {
       settings.tier === undefined
         ? undefined
         : new TierTimings(settings.tier, settings.targetMs, this.timing.poll, ports);
-    [this.#breaker, this.#gate] = [breaker, gate];
+    this.#breaker = breaker;
+    this.#attempter = new Attempter(gate, ports.clock, { ...this.timing, timeoutMs: settings.timeoutMs }, code.probe);
   }
 
   async settle(delivery: Delivery, place: Place, log: Log): Promise<"done" | "aside"> {
@@ -103,6 +101,43 @@ export class Processor {
           await this.#wait(job, fate);
       }
     }
+  }
+
+  /**
+   * Tries a batch as one, and holds it through a short outage. It blames nothing: if `call` throws, the batch is the
+   * caller's to narrow down, and whenever the breaker has a say the first must go `alone`. `call` resolves to those that failed.
+   */
+  async tryTogether(
+    batch: readonly Delivery[],
+    place: Place,
+    log: Log,
+    call: (context: HandlerContext) => Promise<readonly Delivery[]>,
+  ): Promise<"returned" | "threw" | "alone"> {
+    const [breaker, { clock, emit }, { stalledForMs }] = [this.#breaker, this.ports, this.settings.breaker];
+    const delivery = batch[0] as Delivery;
+    const job: Job = { delivery, batch, place, log, stubbornness: new Stubbornness(stalledForMs), runs: 0, faults: 0 };
+    // A longer outage may be one event's doing, which shows only if they go alone.
+    for (const until = clock.now() + stalledForMs / 2; clock.now() < Math.min(until, place.deadline); ) {
+      const pass = isRunnable(this.settings, clock.now()) && (await breaker.admit(delivery));
+      if (pass) pass.release();
+      if (!pass || !breaker.isClosed || batch.some((each) => breaker.skipOf(each))) break;
+      const result = await this.#attempt(job, false, call).catch((error: unknown) => this.#holdFor("state table", error, job));
+      if (result.kind === "succeeded") {
+        const failed = new Set(result.value as Delivery[]);
+        await this.#succeeded(batch.filter((each) => !failed.has(each)), result.elapsedMs);
+        return "returned";
+      }
+      if ("afterMs" in result) break;
+      if (result.kind === "permanent") return "threw";
+      const about = this.#about(job);
+      emit({ signal: "failed", kind: result.kind, ...about });
+      if (result.kind !== "outage" && result.kind !== "throttled") {
+        breaker.failed(delivery, about.error, "own");
+        return "threw";
+      }
+      await this.#wait(job, (await this.#judge(job, result, false, false)) as Fate & { kind: "hold" });
+    }
+    return "alone";
   }
 
   async #step(job: Job): Promise<Fate> {
@@ -134,7 +169,7 @@ export class Processor {
         return { kind: "aside", reason: "stubborn" };
       // An attempt that began during an outage proves nothing about its item, even if it ends after.
       const beganInOutage = job.runs > 0 && breaker.inOutage();
-      const result = await this.#attempt(job, pass.trial);
+      const result = await this.#attempt(job, pass.trial, (context) => this.code.default(viewOf(job.delivery), context));
       if (result.kind !== "succeeded" && result.kind !== "permanent") {
         this.ports.emit({ signal: "failed", kind: result.kind, ...this.#about(job) });
       }
@@ -144,68 +179,38 @@ export class Processor {
     }
   }
 
-  async #attempt(job: Job, trial: boolean): Promise<Result> {
+  async #attempt(job: Job, trial: boolean, call: Attempt["call"]): Promise<Result> {
     const { delivery, place, log } = job;
-    const standing = await place.standing();
-    if (standing === "guilty") {
-      job.error = Object.assign(new Error("the process ended or froze while this item ran alone"), {
-        name: "ProcessCrash",
-      });
-      return { kind: "crashed" };
-    }
-    // A trial must give its answer, and a suspect must run alone, so neither makes way.
-    const turn = new Turn(this.#gate, trial || standing === "suspect" ? undefined : place.takeUrgent);
-    if (!(await turn.begin(standing === "suspect", place.deadline))) throw outOfTime();
-    try {
-      await place.enter();
-      if (job.runs++ === 0) this.timings?.started(delivery);
-      const limits = { timeoutMs: this.settings.timeoutMs, graceMs: this.timing.grace };
-      const outcome = await runWithin(this.ports.clock, limits, ({ signal, offTheClock }) =>
-        this.code.default(
-          viewOf(delivery),
-          contextFor(delivery, {
-            signal,
-            log,
-            attempt: job.faults + 1,
-            shadow: this.settings.shadow ?? false,
-            yield: () => offTheClock(() => turn.makeWay()),
-          }),
-        ),
-      );
-      if (outcome.kind === "stuck") {
-        this.#breaker.failed(delivery, summarise(outcome.error), "unexplained");
+    const result = await this.#attempter.run({
+      delivery,
+      place,
+      trial,
+      call,
+      given: { log, attempt: job.faults + 1, shadow: this.settings.shadow ?? false },
+      onStart: () => job.runs++ === 0 && this.timings?.started(delivery),
+      onStuck: async (error) => {
+        this.#breaker.failed(delivery, summarise(error), "unexplained");
         await this.#breaker.sync();
         // Otherwise it could still write after its successor.
-        return await this.ports.endProcess(`the handler ignored its abort signal on item ${delivery.id}`);
-      }
-      // Inside the gate: the next suspect may end the process.
-      await place.leave(outcome.kind === "returned");
-      if (outcome.kind === "returned") {
-        this.timings?.handled(outcome.elapsedMs);
-        this.ports.emit({ signal: "handled", id: delivery.id, place: placeOf(delivery), elapsedMs: outcome.elapsedMs });
-        return { kind: "succeeded" };
-      }
-      job.error = outcome.error;
-    } finally {
-      turn.end();
-    }
-    return this.#diagnose(job);
+        return this.ports.endProcess(`the handler ignored its abort signal on item ${delivery.id}`);
+      },
+    });
+    if (result.kind !== "succeeded") job.error = result.error;
+    return result;
   }
 
-  async #diagnose(job: Job): Promise<Diagnosis> {
-    const { probe } = this.code;
-    const diagnosis = classify(job.error, this.ports.clock.now());
-    if (!probe || diagnosis.kind === "permanent" || diagnosis.kind === "throttled") return diagnosis;
-    const limits = { timeoutMs: this.timing.probe, graceMs: 0 };
-    const outcome = await runWithin(this.ports.clock, limits, ({ signal }) => probe({ signal, log: job.log }));
-    return { kind: outcome.kind === "returned" && outcome.value !== false ? "fault" : "outage" };
+  async #succeeded(deliveries: readonly Delivery[], elapsedMs: number): Promise<void> {
+    this.timings?.handled(elapsedMs);
+    for (const each of deliveries) this.ports.emit({ signal: "handled", id: each.id, place: placeOf(each), elapsedMs });
+    this.#own.lastSuccessAt = this.ports.clock.now();
+    this.#own.blamedSince = 0;
+    await this.#breaker.succeeded();
   }
 
   async #judge(job: Job, result: Result, trial: boolean, beganInOutage: boolean): Promise<Fate> {
     switch (result.kind) {
       case "succeeded":
-        Object.assign(this.#own, { lastSuccessAt: this.ports.clock.now(), blamedSince: 0 });
-        await this.#breaker.succeeded();
+        await this.#succeeded([job.delivery], result.elapsedMs);
         return { kind: "done" };
       case "permanent":
         return { kind: "aside", reason: "permanent" };
@@ -262,8 +267,8 @@ export class Processor {
   }
 
   // An error may quote the body that caused it.
-  #about({ delivery, error }: Job): { id: string; trace?: string; error: string } {
-    const secrets = [delivery.bytes.toString(), ...this.ports.secrets];
+  #about({ delivery, batch = [delivery], error }: Job): { id: string; trace?: string; error: string } {
+    const secrets = [...batch.map(({ bytes }) => bytes.toString()), ...this.ports.secrets];
     return { id: delivery.id, trace: traceOf(delivery)?.id, error: summarise(error, secrets) };
   }
 
@@ -290,8 +295,4 @@ export class Processor {
     job.backoff = (job.backoff ?? this.ports.backoff).next(undefined);
     return job.backoff.duration;
   }
-}
-
-function outOfTime(): Held {
-  return new Held("this invocation is out of time; the item keeps its place");
 }

@@ -1,30 +1,27 @@
 import { app } from "@azure/functions";
 import { CheckpointStore } from "../azure/checkpoints";
 import { PoisonStore } from "../azure/poison-store";
+import type { ConsumerModule } from "../contract/handler";
 import { CONNECTIONS, type ConsumerSettings, MAIN_FUNCTION, REDRIVE_FUNCTION } from "../contract/settings";
 import { deliveryOf } from "../runtime/item";
 import { MessageConsumer } from "../runtime/message-consumer";
-import type { UserCode } from "../runtime/processor";
 import { inheritCheckpoints } from "../runtime/stream/inherit";
 import { StreamConsumer } from "../runtime/stream/stream-consumer";
+import { streamHandling } from "../runtime/stream/stream-handling";
 import { batchOf } from "./deliveries";
 import { connections, readSettings } from "./environment";
 import { keepWireMetadata, wireMetadata } from "./wire";
 import { BINARY, startWorker } from "./worker";
 
 /** A stream consumer's app: the hub, and the queue that brings back its own poison records. */
-export function register(code: UserCode): void {
+export function register(module: ConsumerModule): void {
   const settings = readSettings() as ConsumerSettings;
   const { hub, group, inheritsFrom, drainsAt } = settings;
   const poison = new PoisonStore(connections.container(CONNECTIONS.poison));
   const checkpoints = new CheckpointStore(connections.container(CONNECTIONS.checkpoints), settings);
-  const processor = startWorker(settings)(code, poison);
+  const { processor, run } = streamHandling(module, settings, (code) => startWorker(settings)(code, poison));
   const stream = new StreamConsumer(
-    processor,
-    group,
-    (partitionId) => checkpoints.read(group, partitionId),
-    drainsAt ? Date.parse(drainsAt) : Infinity,
-  );
+processor, { group, run, readCheckpoint: (partitionId) => checkpoints.read(group, partitionId), drainsAt: drainsAt ? Date.parse(drainsAt) : undefined });
   const redriven = new MessageConsumer(processor);
 
   // The host waits for this before it reads a checkpoint, and does not start if it throws.

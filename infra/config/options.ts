@@ -105,6 +105,8 @@ export interface ConsumerOptions extends AppOptions {
   readonly name: string;
   /** Its consumer group. Checkpoints are kept by group, so it cannot be changed later. @default its name */
   readonly group?: string;
+  /** "key" runs events with different partition keys side by side, up to `concurrency`. @default "partition" */
+  readonly order?: "partition" | "key";
   /** Most events between two checkpoints, and so the most that a crash repeats in a partition. @default 100 */
   readonly batchSize?: number;
   /** Where it begins while it has no checkpoint: "start", "now", an ISO time, or another consumer's name. @default "start" */

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { appShape, name } from "./app";
 import { checkApps } from "./apps";
-import { field, flag, integer, list, matching, readDuration, report, type Reporter, section, textOf } from "./fields";
+import { choice, field, flag, integer, list, matching, readDuration, report, type Reporter, section, textOf } from "./fields";
 import type { Sku } from "./foundation";
 import type { Unchecked, UncheckedList } from "./partial";
 import { lineage, startFrom } from "./start-from";
@@ -33,6 +33,7 @@ const consumer = section(
   {
     name,
     group: group.optional(),
+    order: choice("partition", "key").prefault("partition"),
     batchSize: integer(1, 1000).prefault(100),
     startFrom: startFrom.prefault("start"),
     shadow: flag.prefault(false),

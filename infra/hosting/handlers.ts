@@ -1,19 +1,19 @@
 import { join } from "node:path";
-import type { QueueConfig } from "../config/queue";
 import type { Unchecked, UncheckedList } from "../config/partial";
-import { compileApp, type Compiled, HandlerError, PACKAGE_ROOT } from "./compile";
+import type { QueueConfig } from "../config/queue";
+import { type CompiledHandler, compileHandler, HandlerError, PACKAGE_ROOT } from "./compile";
 import { projectRoot } from "./project";
 
 const EXAMPLES = { tier: "job-message.ts", consumer: "order-event.ts" };
 
 type Kind = keyof typeof EXAMPLES;
 
-export function handlerOrExample(kind: Kind, handler: string | undefined): string {
-  return handler ?? join(PACKAGE_ROOT, "functions", "handlers", EXAMPLES[kind]);
-}
-
-export function compileHandler(kind: Kind, handler: string | undefined): Compiled {
-  return compileApp(projectRoot(), kind, handlerOrExample(kind, handler));
+/** The module that an app names, or else the example. */
+export function handlerFor(kind: Kind, handler = join(PACKAGE_ROOT, "functions", "handlers", EXAMPLES[kind])): CompiledHandler {
+  const compiled = compileHandler(projectRoot(), handler);
+  if (compiled.exports.default || (kind === "consumer" && compiled.exports.batch)) return compiled;
+  const other = kind === "consumer" ? ", or one that handles many as batch" : "";
+  throw new HandlerError(`${handler} has no default export. Export the function that handles one item as its default${other}.`);
 }
 
 /** Compiles the handlers that a list of apps names, so that their mistakes are reported with all the others. */
@@ -27,7 +27,7 @@ export function queueHandlerMistakes({ tiers, pool }: Unchecked<QueueConfig>): s
 
 function mistakesIn(kind: Kind, handler: string | undefined, path: string): string[] {
   try {
-    if (handler) compileHandler(kind, handler);
+    if (handler) handlerFor(kind, handler);
     return [];
   } catch (error) {
     if (!(error instanceof HandlerError)) throw error;

@@ -1,7 +1,7 @@
 import { join, relative } from "node:path";
-import { BUNDLES, store } from "./bundle";
 import { compileModule } from "./compile";
 import { projectRoot } from "./project";
+import { BUNDLES, keep } from "./shelf";
 
 /**
  * Bundles the file that does a dynamic provider's work, as `<folder>/<hash>.cjs`. The folder is given from where
@@ -11,6 +11,6 @@ export function storeProviderModule(file: string): { folder: string; hash: strin
   const root = projectRoot();
   return {
     folder: relative(process.cwd(), join(root, BUNDLES)).replaceAll("\\", "/"),
-    hash: store(root, compileModule(root, file).code, "cjs"),
+    hash: keep(root, compileModule(file).code, "cjs"),
   };
 }

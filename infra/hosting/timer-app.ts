@@ -1,6 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { bundleApp } from "./bundle";
-import { compileApp } from "./compile";
 import { FunctionApp, type FunctionAppArgs, type Hosting } from "./function-app";
 import { BASE_HOST } from "./host-json";
 import { projectRoot } from "./project";
@@ -14,7 +13,6 @@ export function declareTimerApp(
   args: Pick<FunctionAppArgs, "foundation" | "settings" | "extraSettings" | "connections">,
   parent: pulumi.Resource,
 ): FunctionApp {
-  const root = projectRoot();
-  const bundle = bundleApp(root, compileApp(root, trigger), BASE_HOST);
+  const bundle = bundleApp(projectRoot(), { trigger }, BASE_HOST);
   return new FunctionApp(key, { ...args, hosting: SMALLEST, bundle, singleZone: true }, { parent });
 }

@@ -24,8 +24,7 @@ import type { Foundation } from "../foundation/foundation";
 import type { Access } from "../foundation/grants";
 import type { Store } from "../foundation/storage";
 import { bundleApp } from "../hosting/bundle";
-import { compileApp } from "../hosting/compile";
-import { compileHandler, handlerOrExample } from "../hosting/handlers";
+import { handlerFor } from "../hosting/handlers";
 import { poolHost, tierHost } from "../hosting/host-json";
 import { projectRoot } from "../hosting/project";
 import type { Topic } from "./topic";
@@ -81,7 +80,7 @@ export function declareDedicatedApp(tier: Tier, { foundation, topic, parent }: S
     targetMs: config.target,
     window: config.window,
   };
-  const bundle = bundleApp(projectRoot(), compileHandler("tier", config.handler), tierHost(settings));
+  const bundle = bundleApp(projectRoot(), { trigger: "tier", handlers: handlerFor("tier", config.handler) }, tierHost(settings));
   const connections = {
     [CONNECTIONS.serviceBus]: topic.connection(receiving, topic.counting()),
     [CONNECTIONS.poison]: poisonConnection(poison),
@@ -124,10 +123,10 @@ export function declarePool(
     roles: members.flatMap(({ roles }) => roles),
   };
 
-  const handlers = Object.fromEntries(
-    tiers.map(({ config }) => [config.name, handlerOrExample("tier", config.handler ?? pool.handler)]),
+  const handlers = new Map(
+    tiers.map(({ config }) => [config.name, handlerFor("tier", config.handler ?? pool.handler)]),
   );
-  const bundle = bundleApp(projectRoot(), compileApp(projectRoot(), "pool", handlers), poolHost(settings));
+  const bundle = bundleApp(projectRoot(), { trigger: "pool", handlers }, poolHost(settings));
   // When an instance dies, its tickets must be back as soon as its messages are.
   const lockMs = Math.min(...tiers.map(({ config }) => config.lockDuration));
   const tickets = topic.subscribe({ subscription: TICKETS, filter: ALWAYS }, { lockMs, dispensable: true }).receiving;

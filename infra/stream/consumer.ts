@@ -14,7 +14,7 @@ import { childName } from "../foundation/names";
 import type { Account, Store } from "../foundation/storage";
 import { bundleApp } from "../hosting/bundle";
 import type { Connection, Deferred } from "../hosting/function-app";
-import { compileHandler } from "../hosting/handlers";
+import { handlerFor } from "../hosting/handlers";
 import { consumerHost } from "../hosting/host-json";
 import { projectRoot } from "../hosting/project";
 import type { Group, Hub } from "./hub";
@@ -60,6 +60,7 @@ export function declareConsumer(key: string, config: ConsumerConfig, span: Span,
     hub: hub.name,
     group: group.name,
     redriveQueue: redrive.name,
+    order: config.order,
     inheritsFrom: span.inheritsFrom,
     drainsAt: span.drainsAt,
   };
@@ -74,10 +75,10 @@ export function declareConsumer(key: string, config: ConsumerConfig, span: Span,
       access: [{ role: "Storage Queue Data Contributor", target: redrive }],
     },
   };
-  const compiled = compileHandler("consumer", config.handler);
+  const code = { trigger: "consumer", handlers: handlerFor("consumer", config.handler) } as const;
   const bundle = pulumi
     .output(span.startsAt)
-    .apply((startsAt) => bundleApp(projectRoot(), compiled, consumerHost(worker, config.batchSize, startsAt)));
+    .apply((startsAt) => bundleApp(projectRoot(), code, consumerHost(worker, config.batchSize, startsAt)));
   const guarded = declareGuardedApp(
     key,
     { foundation, hosting, hostStorage: stream.account, bundle, settings: { ...worker, ...own }, connections },

@@ -1,54 +1,43 @@
-/** `npm run bench -- [--json] [--chart FILE]`. Each figure is measured beside its baseline, in the same run. */
-import { writeFileSync } from "node:fs";
+/** `npm run bench -- [NAME...] [--json] [--chart FILE]`. Each figure is measured beside its baseline, in the same run. */
 import { parseArgs } from "node:util";
 import { table } from "../../tools/cli/table";
-import { chartOf } from "./chart";
-import { measure, SETUPS } from "./priorities";
+import { priorities } from "./priorities";
+import { coldStart, planGrowth } from "./start";
+import { overhead, slowDownstream, soak, storage } from "./streams";
+
+const atLeast = (least) => ({ text: `at least ${least}`, met: ({ ratio }) => ratio >= least });
+const atMost = (most) => ({ text: `at most ${most}`, met: ({ ratio }) => ratio <= most });
+
+const BENCHMARKS = [
+  [overhead, { "stream-overhead": atLeast(0.95) }],
+  [slowDownstream, { "stream-by-key": atLeast(25), "stream-batch": atLeast(60) }],
+  [storage, { "stream-storage": { text: "at most 1, no writes", met: ({ ratio, writes }) => ratio <= 1 && writes === 0 } }],
+  [coldStart, { "cold-start": atMost(0.5) }],
+  [planGrowth, { "plan-growth": atMost(3), "plan-growth-memory": atMost(3) }],
+  [soak, { soak: atMost(1.1) }],
+  [priorities, { flood: atLeast(50), "pool-throughput": atLeast(0.9) }],
+];
 
 async function main() {
-  const { json, chart } = parseArgs({ options: { json: { type: "boolean" }, chart: { type: "string" } } }).values;
-  const results = {};
-  for (const [name, setup] of Object.entries(SETUPS)) {
-    console.error(`Measuring: ${name}`);
-    results[name] = await measure(setup);
-  }
-  if (chart) writeFileSync(chart, chartOf(results));
+  const { values, positionals } = parseArgs({ options: { json: { type: "boolean" }, chart: { type: "string" } }, allowPositionals: true });
+  const known = BENCHMARKS.flatMap(([, targets]) => Object.keys(targets));
+  if (positionals.some((name) => !known.includes(name))) throw new Error(`The benchmarks are ${known.join(", ")}.`);
 
-  const [fifo, pool] = [results["One FIFO subscription"], results["Strict pool"]];
-  const rows = [
-    {
-      name: "flood",
-      unit: "ms, high's p99 wait",
-      value: pool.highP99Ms,
-      baseline: fifo.highP99Ms,
-      ratio: fifo.highP99Ms / pool.highP99Ms,
-      target: 50,
-    },
-    {
-      name: "pool-throughput",
-      unit: "messages/s",
-      value: pool.perSecond,
-      baseline: fifo.perSecond,
-      ratio: pool.perSecond / fifo.perSecond,
-      target: 0.9,
-    },
-  ];
-  if (json)
-    console.log(JSON.stringify(rows.map(({ name, value, baseline, ratio }) => ({ name, value, baseline, ratio }))));
-  else
-    console.log(
-      table(
-        ["", "Strict pool", "FIFO", "Unit", "Times better", "Target"],
-        rows.map(({ name, value, baseline, unit, ratio, target }) => [
-          name,
-          value.toFixed(0),
-          baseline.toFixed(0),
-          unit,
-          ratio.toFixed(2),
-          `at least ${target}`,
-        ]),
-      ),
-    );
+  const rows = [];
+  for (const [measure, targets] of BENCHMARKS) {
+    if (positionals.length > 0 && !positionals.some((name) => name in targets)) continue;
+    console.error(`Measuring ${Object.keys(targets).join(" and ")}`);
+    for (const row of await measure(values)) rows.push({ ...row, target: targets[row.name].text, met: targets[row.name].met(row) });
+  }
+  const figure = (number) => Number(number.toPrecision(3)).toLocaleString("en-US");
+  console.log(
+    values.json
+      ? JSON.stringify(rows.map(({ name, value, baseline, ratio }) => ({ name, value, baseline, ratio })))
+      : table(
+          ["", "Value", "Baseline", "Unit", "Ratio", "Target", ""],
+          rows.map(({ name, value, baseline, unit, ratio, target, met }) => [name, figure(value), figure(baseline), unit, figure(ratio), target, met ? "met" : "MISSED"]),
+        ),
+  );
 }
 
 void main();

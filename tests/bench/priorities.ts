@@ -1,11 +1,9 @@
 /** One workload under each way of running priorities, each with the same 16 handlers in all. */
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { writeFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { QueueProducer } from "../../functions/azure/producer";
-import { LocalStack } from "../../tools/local/stack";
-import { planStack } from "../../tools/plan/plan";
+import { chartOf } from "./chart";
+import { row, until, withStack } from "./harness";
 
 const LOW = 5_000;
 const HIGH = 100;
@@ -20,7 +18,7 @@ const HANDLER = `
   };`;
 
 const handler = "handler.js";
-export const SETUPS = {
+const SETUPS = {
   "One FIFO subscription": { tiers: [{ name: "all", match: "*", handler }] },
   "Dedicated apps (4 + 12)": {
     tiers: [
@@ -36,14 +34,20 @@ export const SETUPS = {
   },
 };
 
-export async function measure(setup) {
-  const root = mkdtempSync(join(tmpdir(), "switchyard-bench-"));
-  writeFileSync(join(root, handler), HANDLER);
-  const config = {
-    "azure-native:location": "westeurope",
-    ...Object.fromEntries(Object.entries(setup).map(([key, value]) => [`switchyard:${key}`, value])),
-  };
-  const stack = await new LocalStack(await planStack({ stack: "bench", root, config })).start();
+/** With `chart`, it also measures the setups that only the chart shows. */
+export async function priorities({ chart }) {
+  const results = {};
+  for (const name of chart ? Object.keys(SETUPS) : ["One FIFO subscription", "Strict pool"])
+    results[name] = await withStack(SETUPS[name], { [handler]: HANDLER }, {}, (stack) => measure(stack, SETUPS[name]));
+  if (chart) writeFileSync(chart, chartOf(results));
+  const [fifo, pool] = [results["One FIFO subscription"], results["Strict pool"]];
+  return [
+    row("flood", "ms, high's p99 wait", pool.highP99Ms, fifo.highP99Ms, fifo.highP99Ms / pool.highP99Ms),
+    row("pool-throughput", "messages/s", pool.perSecond, fifo.perSecond),
+  ];
+}
+
+async function measure(stack, setup) {
   const handled = [];
   stack.on("line", (line) => {
     const [, kind, waitedMs, at] = /took (\w+) (\d+) (\d+)/.exec(line) ?? [];
@@ -53,21 +57,17 @@ export async function measure(setup) {
   const producer = new QueueProducer({ connectionString: stack.addresses.serviceBus }, tiers);
   const send = (kind, count) =>
     producer.send(tiers.includes(kind) ? kind : tiers[0], Array(count).fill({ body: { kind } }));
-  const until = async (count) => {
-    for (const deadline = Date.now() + 120_000; handled.length < count; await setTimeout(20)) {
-      if (Date.now() > deadline) throw new Error(`only ${handled.length} of ${count} messages were handled`);
-    }
-  };
+  const untilHandled = (count) => until(`${count} are handled`, () => handled.length >= count);
 
   try {
     // Opens the links, so that no wait below is a cold start.
     await Promise.all([send("high", 50), send("low", 500)]);
-    await until(550);
+    await untilHandled(550);
     handled.length = 0;
 
     await send("low", LOW);
     for (let count = 0; count < HIGH; count++) await Promise.all([send("high", 1), setTimeout(HIGH_EVERY_MS)]);
-    await until(LOW + HIGH);
+    await untilHandled(LOW + HIGH);
     const waits = handled
       .splice(0)
       .filter(({ kind }) => kind === "high")
@@ -75,14 +75,12 @@ export async function measure(setup) {
       .sort((a, b) => a - b);
 
     await send("low", LOW);
-    await until(LOW);
+    await untilHandled(LOW);
     return {
       highP99Ms: waits[Math.ceil(HIGH * 0.99) - 1],
       perSecond: (1000 * (LOW - 1)) / (handled.at(-1).at - handled[0].at),
     };
   } finally {
     await producer.close();
-    await stack.stop();
-    rmSync(root, { recursive: true });
   }
 }

@@ -1,23 +1,25 @@
-import { runDrill } from "../../tools/drills/run";
+import { DRILLS, runDrill } from "../../tools/drills/run";
 
-async function failedClaims(drill, control) {
+async function failedClaims(drill, options) {
   const lines = [];
-  const { checks, ...ledger } = await runDrill(drill, { control, log: (line) => lines.push(line) });
+  const { checks, ...ledger } = await runDrill(drill, { ...options, log: (line) => lines.push(line) });
   return { ledger, failed: checks.filter(({ holds }) => !holds).map(({ claim }) => claim), lines };
 }
 
-export function testDrills(drills) {
+export const STREAM_DRILLS = Object.fromEntries(Object.entries(DRILLS).filter(([, { consumers }]) => consumers));
+
+export function testDrills(drills, mode = undefined) {
   test.each(Object.entries(drills))("%s", async (_name, drill) => {
-    const { ledger, failed, lines } = await failedClaims(drill, false);
+    const { ledger, failed, lines } = await failedClaims(drill, { mode });
     if (failed.length > 0) console.error(ledger, lines.slice(-60).join("\n"));
     expect(failed).toEqual([]);
     expect(ledger.processed).toBeGreaterThan(0);
   });
 
   // The evidence that the bench can fail.
-  for (const [name, drill] of Object.entries(drills).filter(([, { hasControl }]) => hasControl)) {
+  for (const [name, drill] of Object.entries(drills).filter(([, { hasControl }]) => hasControl && !mode)) {
     test(`${name}, without Switchyard, shows Azure's known loss`, async () => {
-      const { ledger, failed } = await failedClaims(drill, true);
+      const { ledger, failed } = await failedClaims(drill, { control: true });
       expect(failed).toContain("nothing is lost");
       expect(ledger.deadLettered).toBe(drill.tiers ? ledger.sent : 0);
     });

@@ -1,16 +1,34 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { compileApp } from "../../infra/hosting/compile";
+import { buildSync } from "esbuild";
+import { bundleApp } from "../../infra/hosting/bundle";
+import { compileHandler } from "../../infra/hosting/compile";
 import { folderWith } from "../helpers/project";
 
-test("apps in one run share a compilation, and a later run in the same process sees a changed handler", async () => {
-  const root = folderWith({ "handler.ts": 'export default () => "the first version";' });
-  const first = compileApp(root, "tier", "handler.ts");
-  expect(compileApp(root, "tier", "handler.ts")).toBe(first);
+jest.mock("esbuild", () => ({ buildSync: jest.fn(jest.requireActual("esbuild").buildSync) }));
 
+test("twenty apps cost one compilation for each distinct handler, and one for their trigger", () => {
+  const root = folderWith({ "a.ts": "export default () => 1;", "b.ts": "export default () => 2;" });
+  const hashes = Array.from({ length: 20 }, (_, n) => {
+    const handlers = compileHandler(root, ["a.ts", "./a.ts", "b.ts"][n % 3]);
+    return bundleApp(root, { trigger: "tier", handlers }, { n }).hash;
+  });
+  expect([new Set(hashes).size, buildSync.mock.calls.length]).toEqual([20, 3]);
+});
+
+test("a later run in the same process sees a changed handler", async () => {
+  const root = folderWith({ "handler.ts": 'export default () => "the first version";' });
+  compileHandler(root, "handler.ts");
   writeFileSync(join(root, "handler.ts"), 'export default () => "the second version";');
   await new Promise(setImmediate);
-  expect(new TextDecoder().decode(compileApp(root, "tier", "handler.ts").code).includes("the second version")).toBe(
-    true,
-  );
+  expect(new TextDecoder().decode(compileHandler(root, "handler.ts").code)).toContain("the second version");
+});
+
+test.each([
+  ["export const batch = () => {};", { default: false, batch: true }],
+  ['export * from "./other"; export default () => {};', { default: true, batch: true }],
+  ["export const handle = () => {};", { default: false, batch: false }],
+])("%s exports %j", (source, exports) => {
+  const root = folderWith({ "handler.ts": source, "other.ts": "export const batch = () => {};" });
+  expect(compileHandler(root, "handler.ts").exports).toEqual(exports);
 });

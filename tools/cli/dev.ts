@@ -2,7 +2,7 @@ import { existsSync, readFileSync, unwatchFile, watchFile } from "node:fs";
 import { join } from "node:path";
 import { parseEnv } from "node:util";
 import { LOG_ITEMS } from "../../functions/contract/signals";
-import { BUNDLES } from "../../infra/hosting/bundle";
+import { BUNDLES } from "../../infra/hosting/shelf";
 import { DEVELOPER } from "../local/access";
 import { raiseBeacon } from "../local/beacon";
 import { operatorView } from "../local/operator-view";

@@ -1,22 +1,23 @@
 import pc from "picocolors";
 import { nearest } from "../../infra/config/fields";
-import { type DrillResult, DRILLS, runDrill } from "../drills/run";
+import { type DrillResult, DRILLS, runDrill, type StreamMode } from "../drills/run";
 import { InputError, readStackFile, stackFilePath } from "../plan/stack-file";
 import type { CommonOptions } from "./options";
 import { ledgerTable } from "./table";
 
 export interface DrillOptions extends CommonOptions {
   readonly control?: boolean;
+  readonly mode?: StreamMode;
   readonly verbose?: boolean;
 }
 
 export async function drill(name: string | undefined, options: DrillOptions): Promise<void> {
-  const { control, json, verbose } = options;
-  const runnable = Object.entries(DRILLS).filter(([, { hasControl }]) => !control || hasControl);
+  const { control, mode, json, verbose } = options;
+  const runnable = Object.entries(DRILLS).filter(([, { hasControl, consumers }]) => (!control || hasControl) && (!mode || consumers));
   const chosen = runnable.filter(([known]) => name === undefined || known === name.toLowerCase());
   if (name !== undefined && chosen.length === 0) {
     throw new InputError(
-      `There is no drill ${name}${control ? " with a control" : ""}. ${nearest(
+      `There is no drill ${name}${control ? " with a control" : mode ? " with a stream" : ""}. ${nearest(
         name,
         runnable.map(([known]) => known),
       )}`,
@@ -28,7 +29,7 @@ export async function drill(name: string | undefined, options: DrillOptions): Pr
   const results: Record<string, DrillResult> = {};
   for (const [known, each] of chosen) {
     say(`${pc.bold(known)}${control ? " (control)" : ""}: ${each.fault}`);
-    const result = (results[known] = await runDrill(each, { control, base, log: verbose ? say : undefined }));
+    const result = (results[known] = await runDrill(each, { control, mode, base, log: verbose ? say : undefined }));
     for (const { claim, holds } of result.checks) say(`  ${holds ? pc.green("ok    ") : pc.red("FAILED")} ${claim}`);
     if (result.checks.some(({ holds }) => !holds)) process.exitCode = 1;
   }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { zipSync } from "fflate";
-import { compileModule, PACKAGE_ROOT } from "../../infra/hosting/compile";
+import { compileModule } from "../../infra/hosting/compile";
 import { TYPES } from "../plan/arm/kinds";
 import type { Plan } from "../plan/plan";
 
@@ -15,8 +15,11 @@ export function controlPlan(plan: Plan): Plan {
 
 /** An ordinary app, with an empty host.json, in the place of each that runs a handler. */
 export function controlCode(planned: Buffer, app: string): Uint8Array {
-  if (app.endsWith("-watcher")) return planned;
-  const { code } = compileModule(PACKAGE_ROOT, join(__dirname, "handlers", "control.ts"));
+  return app.endsWith("-watcher") ? planned : plainApp(join(__dirname, "handlers", "control.ts"));
+}
+
+export function plainApp(source: string): Uint8Array {
+  const { code } = compileModule(source);
   return zipSync(
     {
       "host.json": Buffer.from('{ "version": "2.0" }'),

@@ -72,15 +72,11 @@ export const ITEM_DRILLS: Record<string, Drill> = {
       const [corrupt, ...later] = await rig.traffic.events(200, (index) =>
         index === 0 ? Buffer.from("{") : undefined,
       );
-      const arrived = (partition: boolean): number =>
-        later.filter(
-          (item) =>
-            (item.partition === corrupt?.partition) === partition &&
-            rig.downstream.arrivals.some(({ ref }) => ref === item.ref),
-        ).length;
-      await rig.until("the other partitions go on", () => arrived(false) === 150);
+      const elsewhere = later.filter(({ partition }) => partition !== corrupt?.partition);
+      await rig.until("the other partitions go on", () => rig.arrivalsOf(elsewhere).length === 150);
+      const behind = later.filter(({ lane }) => lane === corrupt?.lane);
       await setTimeout(1_000);
-      check("the place is held", arrived(true) === 0 && (await rig.poison()).length === 0);
+      check("the place is held", rig.arrivalsOf(behind).length === 0 && (await rig.poison()).length === 0);
       cutStorage(false);
       expectPoisoned([corrupt]);
     },

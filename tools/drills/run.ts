@@ -31,7 +31,11 @@ export interface DrillResult extends Ledger {
   readonly checks: readonly { readonly claim: string; readonly holds: boolean }[];
 }
 
+/** How the consumers take their events: one by one, side by side by key, or many in one call. */
+export type StreamMode = "partition" | "key" | "batch";
+
 export interface DrillOptions {
+  readonly mode?: StreamMode;
   readonly control?: boolean;
   /** Stack config for all that the drill does not set itself. */
   readonly base?: StackFile["config"];
@@ -41,7 +45,7 @@ export interface DrillOptions {
 const INSTANCES = 2;
 const PARTITIONS = 4;
 
-export async function runDrill(drill: Drill, { control = false, base, log }: DrillOptions = {}): Promise<DrillResult> {
+export async function runDrill(drill: Drill, { control = false, mode = "partition", base, log }: DrillOptions = {}): Promise<DrillResult> {
   const cleanUps: (() => unknown)[] = [];
   try {
     const root = mkdtempSync(join(tmpdir(), "switchyard-drill-"));
@@ -57,9 +61,10 @@ export async function runDrill(drill: Drill, { control = false, base, log }: Dri
     );
     await downstream.become("up");
 
-    writeHandler(root, "handler.ts", false);
-    writeHandler(root, "fixed.ts", true);
-    const file = stackFileOf(drill, root, downstream, base);
+    writeHandler(root, "handler.ts", false, mode);
+    writeHandler(root, "fixed.ts", true, mode);
+    const fileOf = (changes: Partial<Drill> = {}): StackFile => stackFileOf({ ...drill, ...changes }, { root, downstream, mode, base });
+    const file = fileOf();
     const plan = await planStack(file);
     const stack = new LocalStack(control ? controlPlan(plan) : plan, {
       instances: INSTANCES,
@@ -77,6 +82,7 @@ export async function runDrill(drill: Drill, { control = false, base, log }: Dri
     stack.on("line", (line) => log?.(line));
     await stack.start();
     const rig = new Rig(stack, downstream);
+    rig.traffic.keyed = mode === "key";
     cleanUps.push(
       () => stack.stop(),
       () => rig.traffic.close(),
@@ -93,15 +99,15 @@ export async function runDrill(drill: Drill, { control = false, base, log }: Dri
       stops: () => counts.stops,
       cutStorage: (cut) => Object.values(links).forEach((link) => link.setCut(cut)),
       deployTiers: async (tiers) =>
-        disrupt(stack.deploy(await planStack(stackFileOf({ ...drill, tiers }, root, downstream, base)))),
+        disrupt(stack.deploy(await planStack(fileOf({ tiers })))),
       async deployConsumers(consumers) {
         const now = new Date(Date.now() - SETTLING_MS).toISOString();
         await disrupt(
-          stack.deploy(await planStack({ ...stackFileOf({ ...drill, consumers }, root, downstream, base), now })),
+          stack.deploy(await planStack({ ...fileOf({ consumers }), now })),
         );
       },
       async deployFix() {
-        writeHandler(root, "handler.ts", true);
+        writeHandler(root, "handler.ts", true, mode);
         await disrupt(stack.deploy(await planStack(file)));
       },
     });
@@ -154,19 +160,17 @@ async function perform(
   return { ...ledger, deadLettered: rig.deadLettered, checks };
 }
 
-function writeHandler(root: string, name: string, fixed: boolean): void {
+function writeHandler(root: string, name: string, fixed: boolean, mode: StreamMode): void {
   const source = JSON.stringify(join(__dirname, "handlers", "handler"));
   writeFileSync(
     join(root, name),
-    `import { drillHandler } from ${source};\nexport default drillHandler(${String(fixed)});\n`,
+    `import { drillHandler } from ${source};\nconst handle = drillHandler(${String(fixed)});\nexport { handle as default${mode === "batch" ? ", handle as batch" : ""} };\n`,
   );
 }
 
 function stackFileOf(
   { tiers, consumers, scheduling, pool, successor, newborn }: Drill,
-  root: string,
-  downstream: Downstream,
-  base: StackFile["config"] = {},
+  { root, downstream, mode, base = {} }: { root: string; downstream: Downstream } & Pick<DrillOptions, "mode" | "base">,
 ): StackFile {
   const hosted = (name: string): object => ({
     handler: "handler.ts",
@@ -185,7 +189,7 @@ function stackFileOf(
     ),
     ...(tiers && { "switchyard:tiers": scheduling ? tiers : tiers.map(wired) }),
     ...(scheduling && { "switchyard:scheduling": scheduling, "switchyard:pool": { ...hosted(POOL), ...pool } }),
-    ...(consumers && { "switchyard:stream": { partitions: PARTITIONS, consumers: consumers.map(wired) } }),
+    ...(consumers && { "switchyard:stream": { partitions: PARTITIONS, consumers: consumers.map((each) => ({ ...wired(each), ...(mode === "key" && { order: mode }) })) } }),
     "switchyard:notify": ["oncall@example.com"],
     "switchyard:mailFrom": "switchyard@example.com",
     "switchyard:webhook": "https://hooks.example.com/drill",

@@ -1,10 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { compileModule, PACKAGE_ROOT } from "../../infra/hosting/compile";
+import { compileModule } from "../../infra/hosting/compile";
 
 /** One of our files as plain JavaScript, for a child that must load other code without a TypeScript hook. */
 export function plainScript(source: string, scratch: string): string {
   const file = join(scratch, `${basename(source, ".ts")}.cjs`);
-  writeFileSync(file, compileModule(PACKAGE_ROOT, source).code);
+  writeFileSync(file, compileModule(source).code);
   return file;
 }

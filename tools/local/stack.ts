@@ -2,7 +2,7 @@ import { EventEmitter, setMaxListeners } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { BUNDLES } from "../../infra/hosting/bundle";
+import { BUNDLES } from "../../infra/hosting/shelf";
 import { CODE_DEPLOYMENT, TYPES } from "../plan/arm/kinds";
 import { type Node, nodesOf, type SiteInputs } from "../plan/graph";
 import type { Plan } from "../plan/plan";

@@ -10,6 +10,8 @@ export interface ProgressRow {
   readonly from: number;
   /** Every event up to here is handled or set aside. */
   readonly done: number;
+  /** Those after `done` that are finished too, because their keys or their batch went ahead. */
+  readonly ahead?: readonly number[];
   /** The owner keeps this row current until `done` gets here. */
   readonly through: number;
   /** The crash marker: set while handlers run, cleared before a wait. */

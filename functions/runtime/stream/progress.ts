@@ -22,7 +22,7 @@ export interface Span {
 export class Progress implements Place {
   readonly #owner: string;
   #span: Span = { first: 0, last: -1, deadline: 0 };
-  #row: Omit<ProgressRow, "owner" | "seenAt"> = {
+  #row: Omit<ProgressRow, "owner" | "seenAt" | "ahead"> = {
     from: 0,
     done: -1,
     through: -1,
@@ -30,6 +30,11 @@ export class Progress implements Place {
     suspectThrough: -1,
     strikes: 0,
   };
+  readonly #ahead = new Set<number>();
+  /** Handlers running now. When there are several, they share each write. */
+  #active = 0;
+  #entering: Promise<void> | undefined;
+  #holding: Promise<void> | undefined;
   #etag: string | undefined;
   #savedAt = 0;
   #saving: Promise<unknown> = Promise.resolve();
@@ -50,6 +55,15 @@ export class Progress implements Place {
 
   get deadline(): number {
     return this.#span.deadline;
+  }
+
+  /** The events up to here must run alone. */
+  get suspectThrough(): number {
+    return this.#row.suspectThrough;
+  }
+
+  isDone(sequenceNumber: number): boolean {
+    return sequenceNumber <= this.done || this.#ahead.has(sequenceNumber);
   }
 
   /** The next batch of a partition that was already ours. */
@@ -85,6 +99,7 @@ export class Progress implements Place {
       suspectThrough: workerDied || earlier?.running ? through : (earlier?.suspectThrough ?? -1),
       strikes: earlier?.done === done ? earlier.strikes : 0,
     };
+    this.#adopt(done, earlier?.ahead);
     await (start > span.last ? this.#concede() : this.#save({}));
   }
 
@@ -93,7 +108,7 @@ export class Progress implements Place {
     const { clock } = this.ports;
     this.#span = span;
     for (let stored = await this.#read(); stored && stored.owner !== this.#owner; stored = await this.#read()) {
-      if (stored.done > this.done) this.#row = { ...this.#row, done: stored.done, strikes: 0 };
+      this.#adopt(stored.done, stored.ahead);
       if (this.done >= span.last) return this.#concede();
       const busy = stored.through > this.done && clock.now() - stored.seenAt < this.timing.lease;
       if (!busy) break;
@@ -104,7 +119,8 @@ export class Progress implements Place {
   }
 
   settled(sequenceNumber: number): void {
-    this.#row = { ...this.#row, done: sequenceNumber, strikes: 0 };
+    if (sequenceNumber === this.done + 1) this.#adopt(sequenceNumber);
+    else if (sequenceNumber > this.done) this.#ahead.add(sequenceNumber);
   }
 
   /** The batch is over, finished or not. */
@@ -126,26 +142,46 @@ export class Progress implements Place {
   async enter(): Promise<void> {
     if (this.#left) throw takenOver();
     if (this.#alone()) return this.#save({ running: true, strikes: this.#row.strikes + 1 });
-    const leaseHalfSpent = this.ports.clock.now() - this.#savedAt > this.timing.lease / 2;
-    if (this.#tracking && (!this.#row.running || leaseHalfSpent)) await this.#save({ running: true });
+    this.#active++;
+    if (!this.#tracking || (this.#row.running && this.ports.clock.now() - this.#savedAt <= this.timing.lease / 2)) return;
+    this.#entering ??= this.#save({ running: true }).finally(() => (this.#entering = undefined));
+    await this.#entering.catch((error: unknown) => {
+      this.#active--;
+      throw error;
+    });
   }
 
   async leave(succeeded: boolean): Promise<void> {
-    if (!this.#alone()) return;
-    this.#row = { ...this.#row, done: this.done + Number(succeeded), running: false, strikes: 0 };
+    if (!this.#alone()) {
+      this.#active--;
+      return;
+    }
+    this.#row = { ...this.#row, running: false, strikes: 0 };
+    if (succeeded) this.settled(this.done + 1);
     await this.#save({}).catch(this.#report);
   }
 
   async hold(): Promise<void> {
     const { running, strikes } = this.#row;
+    const othersRun = running && this.#active > 0;
     const current =
-      this.#tracking && !running && strikes < STRIKES && this.ports.clock.now() - this.#savedAt < this.timing.poll;
+      this.#tracking && running === othersRun && strikes < STRIKES && this.ports.clock.now() - this.#savedAt < this.timing.poll;
     if (current) return;
-    this.#row = { ...this.#row, running: false, strikes: Math.min(strikes, STRIKES - 1) };
-    await this.#save({}).catch((error: unknown) => {
+    this.#row = { ...this.#row, running: othersRun, strikes: Math.min(strikes, STRIKES - 1) };
+    this.#holding ??= this.#save({}).finally(() => (this.#holding = undefined));
+    await this.#holding.catch((error: unknown) => {
       if (error instanceof Held) throw error;
       this.#report(error);
     });
+  }
+
+  /** Takes in what is known to be finished. Strikes belong to the event after `done`, and so go when that moves. */
+  #adopt(done: number, ahead: readonly number[] = []): void {
+    let reached = Math.max(done, this.done);
+    for (const each of ahead) this.#ahead.add(each);
+    while (this.#ahead.has(reached + 1)) reached++;
+    for (const each of this.#ahead) if (each <= reached) this.#ahead.delete(each);
+    if (reached > this.done) this.#row = { ...this.#row, done: reached, strikes: 0 };
   }
 
   #alone(): boolean {
@@ -192,7 +228,7 @@ export class Progress implements Place {
   #save(change: Partial<ProgressRow>, seenAt = this.ports.clock.now()): Promise<void> {
     if (this.#left) return Promise.reject(takenOver());
     const saved = this.#saving.then(async () => {
-      const content: ProgressRow = { ...this.#row, ...change, owner: this.#owner, seenAt };
+      const content: ProgressRow = { ...this.#row, ...change, ahead: [...this.#ahead], owner: this.#owner, seenAt };
       const etag = await this.ports.table.swap(this.#rows, this.partition.id, pack(content), this.#etag);
       if (!etag) throw takenOver();
       [this.#row, this.#etag, this.#savedAt, this.#tracking] = [{ ...this.#row, ...change }, etag, seenAt, true];

@@ -1,19 +1,24 @@
-import type { EventPosition } from "../../contract/poison";
-import type { Delivery } from "../item";
 import { Held } from "../place";
 import { sleep } from "../ports";
 import type { Log, Processor } from "../processor";
 import { Progress, type Span } from "./progress";
+import { oneByOne, type Run, type StreamDelivery } from "./run";
 
 export interface Batch {
   readonly partitionId: string;
-  readonly events: readonly Delivery<EventPosition>[];
+  readonly events: readonly StreamDelivery[];
   /** How often the host has retried it. */
   readonly retryCount: number;
 }
 
-/** The sequence number in the host's checkpoint for a partition, if it has one. */
-export type ReadCheckpoint = (partitionId: string) => Promise<number | undefined>;
+export interface StreamOptions {
+  readonly group: string;
+  /** The sequence number in the host's checkpoint for a partition, if it has one. */
+  readonly readCheckpoint: (partitionId: string) => Promise<number | undefined>;
+  readonly run: Run;
+  /** It takes no event that arrived after this. */
+  readonly drainsAt?: number | undefined;
+}
 
 /** Handles batches in order. The host checkpoints a batch when we return, so anything less than done must throw. */
 export class StreamConsumer {
@@ -24,9 +29,7 @@ export class StreamConsumer {
 
   constructor(
     private readonly processor: Processor,
-    private readonly group: string,
-    private readonly readCheckpoint: ReadCheckpoint,
-    private readonly drainsAt = Infinity,
+    private readonly options: StreamOptions,
   ) {}
 
   async consume({ partitionId, events, retryCount }: Batch, log: Log): Promise<void> {
@@ -42,16 +45,7 @@ export class StreamConsumer {
     this.#active.add(progress);
     try {
       await held?.resume(span);
-      try {
-        for (const event of events) {
-          if (event.position.sequenceNumber <= progress.done) continue;
-          if (event.enqueuedAt.getTime() > this.drainsAt) await this.#stopShort(progress);
-          await this.processor.settle(event, progress, log);
-          progress.settled(event.position.sequenceNumber);
-        }
-      } finally {
-        await progress.end();
-      }
+      await this.#work(events, progress, log).finally(() => progress.end());
       this.#idle.set(partitionId, progress);
     } catch (error) {
       this.#held.set(batchKey, [...(this.#held.get(batchKey) ?? []), progress]);
@@ -64,6 +58,18 @@ export class StreamConsumer {
   /** Stores how far each batch got, so that an orderly stop repeats next to nothing. */
   async interrupt(): Promise<void> {
     await Promise.all([...this.#active].map((progress) => progress.interrupt()));
+  }
+
+  async #work(events: readonly StreamDelivery[], progress: Progress, log: Log): Promise<void> {
+    const { run, drainsAt = Infinity } = this.options;
+    const unfinished = events.filter(({ position }) => !progress.isDone(position.sequenceNumber));
+    const end = unfinished.findIndex(({ enqueuedAt }) => enqueuedAt.getTime() > drainsAt);
+    const owed = end < 0 ? unfinished : unfinished.slice(0, end);
+    // Whichever way the others go, these go alone, so that a crash names its cause.
+    const suspects = owed.filter(({ position }) => position.sequenceNumber <= progress.suspectThrough);
+    await oneByOne(this.processor)(suspects, progress, log);
+    await run(owed.slice(suspects.length), progress, log);
+    if (end >= 0) await this.#stopShort(progress);
   }
 
   // Later events are held, not skipped: the checkpoint stays true for a successor, or for a change of mind.
@@ -81,7 +87,8 @@ export class StreamConsumer {
       idle.proceed(span);
       return idle;
     }
-    const partition = { group: this.group, id: partitionId, readCheckpoint: () => this.readCheckpoint(partitionId) };
+    const { group, readCheckpoint } = this.options;
+    const partition = { group, id: partitionId, readCheckpoint: () => readCheckpoint(partitionId) };
     const progress = new Progress(partition, ports, timing);
     // A retry of a batch that this process never held: the worker that had it died.
     await progress.claim(span, retryCount > 0);

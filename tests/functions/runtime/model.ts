@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { PermanentError } from "../../../functions";
-import { NEVER, refused, World } from "./world";
+import { KEYS, NEVER, refused, World } from "./world";
 
 const BATCH = 5;
 const LANES = 3;
@@ -20,14 +20,13 @@ const fault = fc.record({
 });
 
 export const guarantees = fc.asyncProperty(
-  fc.constantFrom("stream", "queue"),
+  fc.constantFrom("queue", "stream", "by key", "in bulk", "in bulk, returning failures"),
   fc.array(nature, { minLength: 10, maxLength: 60, size: "max" }),
   fc.array(fault, { maxLength: 8 }),
   (source, natures, faults) => new Simulation(source, natures).run(faults),
 );
 
 class Simulation {
-  world = new World({ timeoutMs: 2_000, breaker: { stalledForMs: 8_000, resumeAfterMs: 2_000 } });
   arrivals = [];
   calls = new Map();
   killedUnder = new Map();
@@ -38,6 +37,8 @@ class Simulation {
   disruptions = 0;
 
   constructor(source, natures) {
+    const mode = { order: source === "by key" ? "key" : "partition", bulk: source.startsWith("in bulk") };
+    this.world = new World({ ...mode, timeoutMs: 2_000, breaker: { stalledForMs: 8_000, resumeAfterMs: 2_000 } });
     this.source = source;
     this.natures = natures;
     this.queue = natures.map((_, n) => ({ n, deliveries: 0, locked: false }));
@@ -61,8 +62,10 @@ class Simulation {
       assert.ok(excused || !poisoned.has(n), `${n} (${nature}) is poisoned: ${poisoned.get(n)?.reason}`);
     });
     assert.ok(this.arrivals.length - firsts.length <= this.disruptions * BATCH * LANES, "too many duplicates");
-    for (let lane = 0; this.source === "stream" && lane < LANES; lane++) {
-      const order = firsts.filter((n) => n % LANES === lane);
+    // A handler that returns a failure has itself let later events past it.
+    const lanes = { queue: 0, "by key": LANES * KEYS, "in bulk, returning failures": 0 }[this.source] ?? LANES;
+    for (let lane = 0; lane < lanes; lane++) {
+      const order = firsts.filter((n) => n % lanes === lane);
       assert.deepEqual(
         order,
         order.toSorted((a, b) => a - b),
@@ -75,24 +78,31 @@ class Simulation {
     return this.source === "queue" ? Number(id.slice(1)) : sequenceNumber * LANES + partition;
   }
 
-  handler = async (item, _context, process) => {
-    const n = this.numberOf(item);
-    const nature = this.natures[n];
+  handler = async (input, _context, process) => {
+    const items = [input].flat();
+    const numbers = items.map((item) => this.numberOf(item));
     const note = () =>
-      this.killedUnder.set(n, (this.killedUnder.get(n) ?? 0) + Number(process.killedFromOutside === true));
+      numbers.forEach((n) => this.killedUnder.set(n, (this.killedUnder.get(n) ?? 0) + Number(process.killedFromOutside === true)));
     process.onDeath.push(note);
-    await this.world.sleep(40);
+    await this.world.sleep(40 + (numbers[0] % 4) * 7 * (this.source === "by key"));
     if (!process.alive) return NEVER;
     // Its mark is cleared a moment later.
     this.world.after(10, () => process.onDeath.splice(process.onDeath.indexOf(note), 1));
-    if (nature === "deadly") return (process.kill(), NEVER);
-    if (nature === "corrupt") throw new PermanentError("corrupt");
-    if (this.outages > 0) throw refused();
-    const call = this.calls.set(n, (this.calls.get(n) ?? 0) + 1).get(n);
-    if (nature === "broken" || (nature === "flaky" && call <= 2)) throw new Error(nature);
-    if (nature === "throttled" && call <= 4) throw Object.assign(new Error("busy"), { status: 429 });
-    this.arrivals.push(n);
+    if (numbers.some((n) => this.natures[n] === "deadly")) return (process.kill(), NEVER);
+    const failed = items.map((event) => ({ event, error: this.errorOf(this.numberOf(event)) })).filter(({ error }) => error);
+    if (failed.length > 0 && this.source !== "in bulk, returning failures") throw failed[0].error;
+    this.arrivals.push(...numbers.filter((n) => !failed.some(({ event }) => this.numberOf(event) === n)));
+    return failed;
   };
+
+  errorOf(n) {
+    const nature = this.natures[n];
+    if (nature === "corrupt") return new PermanentError("corrupt");
+    if (this.outages > 0) return refused();
+    const call = this.calls.set(n, (this.calls.get(n) ?? 0) + 1).get(n);
+    if (nature === "broken" || (nature === "flaky" && call <= 2)) return new Error(nature);
+    if (nature === "throttled" && call <= 4) return Object.assign(new Error("busy"), { status: 429 });
+  }
 
   drained() {
     if (this.source === "queue") return this.queue.length === 0;
@@ -197,7 +207,7 @@ class Simulation {
     if (turn !== this.turn) this.disruptions++;
     this.turn = turn;
     this.owners ??= [];
-    for (let lane = 0; this.source === "stream" && lane < LANES; lane++) {
+    for (let lane = 0; this.source !== "queue" && lane < LANES; lane++) {
       const instance = this.instances[(lane + turn) % 2];
       if (this.owners[lane]?.instance !== instance) void this.pump((this.owners[lane] = { instance }), lane);
     }

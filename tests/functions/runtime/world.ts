@@ -5,8 +5,10 @@ import { timingOf } from "../../../functions/contract/timing";
 import { MessageConsumer } from "../../../functions/runtime/message-consumer";
 import { Processor } from "../../../functions/runtime/processor";
 import { StreamConsumer } from "../../../functions/runtime/stream/stream-consumer";
+import { streamHandling } from "../../../functions/runtime/stream/stream-handling";
 
 export const NEVER = new Promise(() => {});
+export const KEYS = 3;
 export const START = Date.UTC(2030, 0, 1);
 
 export class MemoryTable {
@@ -131,17 +133,12 @@ export class World {
       secrets: ["s3cr3t-value"],
       endProcess: () => (process.kill(), NEVER),
     };
-    const processor = new Processor(
-      { default: (item, context) => handler(item, context, process), probe },
-      this.settings,
-      ports,
-    );
+    const handle = (item, context) => handler(item, context, process);
+    const module = { [this.settings.bulk ? "batch" : "default"]: handle, probe };
+    const { processor, run } = streamHandling(module, this.settings, (code) => new Processor(code, this.settings, ports));
     const messages = new MessageConsumer(processor);
-    const stream = new StreamConsumer(
-      processor,
-      "group",
-      remote((partitionId) => this.checkpoints.get(partitionId)),
-    );
+    const readCheckpoint = remote((partitionId) => this.checkpoints.get(partitionId));
+    const stream = new StreamConsumer(processor, { group: "group", run, readCheckpoint });
     return Object.assign(process, {
       ports,
       message: (n, deliveryCount = 1) => outcome(messages.consume(message(n), deliveryCount, () => {})),
@@ -174,7 +171,7 @@ export function event(partitionId, sequenceNumber) {
   return {
     ...common,
     id: `${partitionId}-${sequenceNumber}`,
-    position: { kind: "event", partitionId, partitionKey: null, sequenceNumber, offset: "0" },
+    position: { kind: "event", partitionId, partitionKey: `key-${sequenceNumber % KEYS}`, sequenceNumber, offset: "0" },
   };
 }
 

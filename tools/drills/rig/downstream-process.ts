@@ -3,12 +3,12 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { json } from "node:stream/consumers";
 import { listen, type Listening } from "../../local/loopback";
 import { endWithParent } from "../../processes";
-import type { Arrival, Payload } from "./payload";
+import type { Arrival, Write } from "./payload";
 
 export type Mode = "up" | "refusing" | "silent";
 export type Report = { readonly port: number } | { readonly arrival: Arrival } | { readonly began: string };
 
-const requests = new Map<string, { total: number; open: number }>();
+const requests = new Map<string, { refused: number; begun: number; open: number }>();
 let mode: Mode = "refusing";
 let port = 0;
 let listening: Listening | undefined;
@@ -17,36 +17,31 @@ function send(report: Report): void {
   process.send?.(report);
 }
 
+/** All of a request's items are accepted, or none. */
 async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const { ref, fault = {} } = (await json(request)) as Payload;
+  const writes = [(await json(request)) as Write | Write[]].flat();
   if (mode === "silent") return;
   const [, app = "", writer] = (request.url ?? "").split("/");
-  const seen = requests.get(`${app} ${ref}`) ?? { total: 0, open: 0 };
-  requests.set(`${app} ${ref}`, seen);
-  const [earlier, overlapped] = [seen.total++, seen.open++ > 0];
-  response.once("close", () => seen.open--);
-  if (earlier < (fault.refusals ?? 0)) return void response.writeHead(fault.status ?? 500).end();
+  const items = writes.map(({ fault = {}, ...write }) => {
+    const seen = requests.get(`${app} ${write.ref}`) ?? { refused: 0, begun: 0, open: 0 };
+    requests.set(`${app} ${write.ref}`, seen);
+    return { write, fault, seen, overlapped: seen.open++ > 0 };
+  });
+  response.once("close", () => items.forEach(({ seen }) => seen.open--));
+  const refused = items.find(({ fault, seen }) => seen.refused < (fault.refusals ?? 0));
+  if (refused) {
+    refused.seen.refused++;
+    return void response.writeHead(refused.fault.status ?? 500).end();
+  }
 
   const accept = (): void => {
-    const { "idempotency-key": id, attempt, redriven, tier } = request.headers;
-    send({
-      arrival: {
-        ref,
-        app,
-        writer,
-        tier: tier?.toString(),
-        id: decodeURIComponent(String(id)),
-        attempt: Number(attempt),
-        redriven: redriven === "true",
-        overlapped,
-        at: Date.now(),
-      },
-    });
+    const defaults = { id: decodeURIComponent(String(request.headers["idempotency-key"])), attempt: 1, redriven: false };
+    for (const { write, overlapped } of items) send({ arrival: { ...defaults, ...write, app, writer, overlapped, at: Date.now() } });
     response.end();
   };
-  const workMs = fault.workMs?.[earlier] ?? fault.workMs?.at(-1);
+  const workMs = Math.max(...items.map(({ fault, seen }) => fault.workMs?.[seen.begun++] ?? fault.workMs?.at(-1) ?? 0));
   if (!workMs) return accept();
-  send({ began: ref });
+  for (const { write } of items) send({ began: write.ref });
   const timer = setTimeout(accept, workMs);
   response.once("close", () => clearTimeout(timer));
 }

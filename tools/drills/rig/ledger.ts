@@ -5,8 +5,9 @@ export interface Sent {
   readonly bytes: Buffer;
   /** The tier or consumer that must get it. */
   readonly app: string;
-  /** An event's partition: items in one must first arrive in the order of sending. */
   readonly partition?: string;
+  /** An event's partition, or its key: items in one lane must first arrive in the order of sending. */
+  readonly lane?: string;
 }
 
 export interface Ledger {
@@ -36,8 +37,8 @@ export function ledgerOf(sent: readonly Sent[], arrivals: readonly Arrival[], po
     const item = sent[index];
     if (!item) continue;
     if (arrived.has(item)) duplicates++;
-    else if (item.partition !== undefined && !redriven) {
-      const lane = `${writer} ${item.partition}`;
+    else if (item.lane !== undefined && !redriven) {
+      const lane = `${writer} ${item.lane}`;
       if (index < (furthest.get(lane) ?? -1)) outOfOrder++;
       else furthest.set(lane, index);
     }

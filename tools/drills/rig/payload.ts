@@ -16,7 +16,10 @@ export interface Fault {
   readonly steps?: number;
 }
 
-/** One request that the downstream accepted. */
+/** What the drills' handler sends, in a list. Any other sends the payload alone, with its id as Idempotency-Key. */
+export type Write = Payload & Partial<Pick<Arrival, "id" | "tier" | "attempt" | "redriven">>;
+
+/** One item that the downstream accepted. */
 export interface Arrival {
   readonly ref: string;
   /** The first part of its path: the tier, consumer or pool that sent it. */

@@ -13,11 +13,15 @@ export type Script = (index: number) => Fault | Buffer | undefined;
 export type Properties = Record<string, PropertyValue>;
 
 const EVENTS_PER_SECOND = 100;
+const KEYS = Array.from({ length: 64 }, (_, index) => `key-${index}`);
+const KEYS_PER_PARTITION = 5;
 const MESSAGES_PER_SEND = 250;
 
 /** Sends with the real SDKs, and remembers what the broker accepted. */
 export class Traffic {
   readonly sent: Sent[] = [];
+  /** Events have partition keys, and are in order only within each. */
+  keyed = false;
   readonly #bus: ServiceBusClient | undefined;
   readonly #topic: ServiceBusSender | undefined;
   readonly #hub: EventHubProducerClient | undefined;
@@ -60,15 +64,18 @@ export class Traffic {
 
   /** A steady stream, dealt round the partitions, until `count` are sent or `until` resolves. */
   async events(count: number, script?: Script, until?: Promise<unknown>): Promise<Sent[]> {
-    const partitions = this.stack.services.eventHubs?.entity.partitions.length;
-    if (!this.#hub || !partitions) throw new Error("This stack has no stream.");
+    const hub = this.stack.services.eventHubs?.entity;
+    if (!this.#hub || !hub) throw new Error("This stack has no stream.");
+    const partitions = hub.partitions.length;
     const end = (): number => (count = 0);
     until?.then(end, end);
     const items: Sent[] = [];
     for (const start = Date.now(); items.length < count;) {
-      const partition = String(this.#events++ % partitions);
-      const item = { ...this.#item(this.consumer, script?.(items.length)), partition };
-      await this.#hub.sendBatch([{ body: item.bytes }], { partitionId: partition });
+      const [index, round] = [this.#events % partitions, Math.floor(this.#events++ / partitions)];
+      const partitionKey = this.keyed ? KEYS.filter((key) => hub.indexOf(key) === index)[round % KEYS_PER_PARTITION] : undefined;
+      const partition = String(index);
+      const item = { ...this.#item(this.consumer, script?.(items.length)), partition, lane: partitionKey ?? partition };
+      await this.#hub.sendBatch([{ body: item.bytes }], partitionKey ? { partitionKey } : { partitionId: partition });
       this.sent.push(item);
       const early = start + (items.push(item) * 1000) / EVENTS_PER_SECOND - Date.now();
       if (early > 0) await setTimeout(early);

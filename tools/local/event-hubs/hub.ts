@@ -88,10 +88,12 @@ export class Hub {
   }
 
   /** One key always goes to one partition, though not to the one that Azure's hash would choose. */
+  indexOf(partitionKey: string): number {
+    return createHash("sha256").update(partitionKey).digest().readUInt32BE() % this.partitions.length;
+  }
+
   publish(messages: readonly Message[], partitionKey: string | undefined, chosen?: Partition): void {
-    const index =
-      partitionKey === undefined ? this.#turn++ : createHash("sha256").update(partitionKey).digest().readUInt32BE();
-    const partition = chosen ?? this.partitions[index % this.partitions.length];
+    const partition = chosen ?? this.partitions[partitionKey === undefined ? this.#turn++ % this.partitions.length : this.indexOf(partitionKey)];
     partition?.expireBefore(Date.now() - this.#retentionMs);
     partition?.append(messages, partitionKey);
   }

@@ -1,5 +1,5 @@
-import { mkdtempSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { unzipSync } from "fflate";
 import { Instance, type InstanceOptions } from "./instance";
 import type { HostJson } from "./listener";
@@ -34,7 +34,10 @@ export class App {
     return this.#change(async () => {
       const folder = mkdtempSync(join(this.options.scratch, "app-"));
       const files = unzipSync(zip);
-      for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
+      for (const [name, content] of Object.entries(files)) {
+ mkdirSync(dirname(join(folder, name)), { recursive: true });
+ writeFileSync(join(folder, name), content);
+ }
       this.#code = {
         ...configuration,
         folder,

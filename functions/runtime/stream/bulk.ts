@@ -1,0 +1,62 @@
+import type { BatchHandler, EventHandler, HandlerContext, StreamEvent } from "../../contract/handler";
+import { fieldsOf } from "../describe";
+import { viewOf } from "../item";
+import type { Processor } from "../processor";
+import { oneByOne, type Run, type StreamDelivery } from "./run";
+
+/** Resolves to the errors of those that failed, by id. If all did, it throws the first. */
+async function call(batch: BatchHandler, events: StreamEvent[], context: HandlerContext): Promise<Map<unknown, unknown>> {
+  const ids = new Set<unknown>(events.map(({ id }) => id));
+  const result: unknown = await batch(events, context);
+  const errors = new Map<unknown, unknown>();
+  for (const entry of Array.isArray(result) || result instanceof Set ? (result as Iterable<unknown>) : []) {
+    const { event = entry, error } = fieldsOf(entry);
+    const id = fieldsOf(event).id ?? event;
+    // It may be a list of failures in some other shape, and to ignore those would lose them.
+    if (!ids.has(id)) throw new TypeError("batch() returned something that is not one of its events");
+    errors.set(id, error ?? new Error("batch() returned it as failed"));
+  }
+  if (errors.size === ids.size) throw errors.values().next().value;
+  return errors;
+}
+
+/** A batch handler as the handler of one event, which is how every event's fate is decided in the end. */
+export function singly(batch: BatchHandler): EventHandler {
+  return (event, context) => call(batch, [event], context);
+}
+
+/**
+ * Hands the handler many events at once. A throw halves how many, down to the single event that causes it, and each
+ * success doubles it again. `processor` runs `singly(batch)`.
+ */
+export function inBulk(processor: Processor, batch: BatchHandler): Run {
+  const alone = oneByOne(processor);
+  // Kept across invocations, since a handler that hangs can use up a whole one in narrowing down.
+  const widths = new WeakMap<object, number>();
+
+  return async (events, progress, log) => {
+    for (let rest = events; rest.length > 0; ) {
+      const width = widths.get(progress) ?? Infinity;
+      // A probe is for no handler's eyes.
+      const probe = rest.findIndex((event) => event.probe);
+      const some = rest.slice(0, Math.min(width, probe < 0 ? Infinity : probe) || 1);
+      let failed: readonly StreamDelivery[] = some;
+
+      if (some.length > 1) {
+        const outcome = await processor.tryTogether(some, progress, log, async (context) => {
+          const errors = await call(batch, some.map(viewOf) as StreamEvent[], context);
+          return (failed = some.filter(({ id }) => errors.has(id)));
+        });
+        if (outcome !== "returned") {
+          widths.set(progress, outcome === "threw" ? Math.ceil(some.length / 2) : 1);
+          continue;
+        }
+        const unfinished = new Set(failed);
+        for (const event of some) if (!unfinished.has(event)) progress.settled(event.position.sequenceNumber);
+      }
+      await alone(failed, progress, log);
+      widths.set(progress, 2 * width);
+      rest = rest.slice(some.length);
+    }
+  };
+}

@@ -1,0 +1,27 @@
+import type { Processor } from "../processor";
+import type { Run, StreamDelivery } from "./run";
+
+/** Events with different partition keys run side by side. Those with none may have been sent in order, and so stay in it. */
+export function byKey(processor: Processor, concurrency: number): Run {
+  return async (events, progress, log) => {
+    const lanes = new Map<string | null, StreamDelivery[]>();
+    for (const event of events) {
+      const { partitionKey } = event.position;
+      if (!lanes.get(partitionKey)?.push(event)) lanes.set(partitionKey, [event]);
+    }
+    const waiting = lanes.values();
+    const errors: unknown[] = [];
+    const work = async (): Promise<void> => {
+      for (const lane of waiting) {
+        for (const event of lane) {
+          if (errors.length > 0) return;
+          await processor.settle(event, progress, log);
+          progress.settled(event.position.sequenceNumber);
+        }
+      }
+    };
+    // All must have ended before the host hears of an error, or its retry would run beside them.
+    await Promise.all(Array.from({ length: Math.min(concurrency, lanes.size) }, () => work().catch((error: unknown) => errors.push(error))));
+    if (errors.length > 0) throw errors[0];
+  };
+}

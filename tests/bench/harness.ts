@@ -1,0 +1,52 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { LocalStack } from "../../tools/local/stack";
+import { planStack } from "../../tools/plan/plan";
+
+/** Calls `use` with a stack file of these `switchyard:` keys, in a folder of these files. */
+export async function withProject(keys, files, use) {
+  const root = mkdtempSync(join(tmpdir(), "switchyard-bench-"));
+  for (const [name, content] of Object.entries(files)) writeFileSync(join(root, name), content);
+  const ours = Object.entries(keys).map(([key, value]) => [`switchyard:${key}`, value]);
+  try {
+    return await use({ stack: "bench", root, config: { "azure-native:location": "westeurope", ...Object.fromEntries(ours) } });
+  } finally {
+    rmSync(root, { recursive: true });
+  }
+}
+
+/** A stream's watcher is stopped, since it would share the machine's cores. */
+export function withStack(keys, files, options, use) {
+  return withProject(keys, files, async (file) => {
+    const stack = await new LocalStack(await planStack(file), options).start();
+    try {
+      await stack.apps.get("events-stream-watcher")?.shutDown();
+      return await use(stack);
+    } finally {
+      await stack.stop();
+    }
+  });
+}
+
+export async function until(what, look, limitMs = 600_000) {
+  for (const deadline = Date.now() + limitMs; !look(); await setTimeout(5)) {
+    if (Date.now() > deadline) throw new Error(`Gave up waiting until ${what}.`);
+  }
+}
+
+export function median(values) {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+}
+
+/** Takes turns, so that a machine that slows down does so for all. Resolves to each one's median. */
+export async function inTurns(rounds, measurements) {
+  const results = measurements.map(() => []);
+  for (let round = 0; round < rounds; round++) for (const [index, measure] of measurements.entries()) results[index].push(await measure());
+  return results.map(median);
+}
+
+export function row(name, unit, value, baseline, ratio = value / baseline) {
+  return { name, unit, value, baseline, ratio };
+}

@@ -1,0 +1,60 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { unzipSync, zipSync } from "fflate";
+import { QueueProducer } from "../../functions/azure/producer";
+import { compileModule, PACKAGE_ROOT } from "../../infra/hosting/compile";
+import { planStack } from "../../tools/plan/plan";
+import { inTurns, median, row, until, withProject, withStack } from "./harness";
+
+/** The same app, with its packages loaded from node_modules. */
+function unbundled(planned) {
+  const { code } = compileModule(join(PACKAGE_ROOT, "functions", "triggers", "tier"), { packages: "external" });
+  return zipSync({ ...unzipSync(planned), "_switchyard/runtime.js": code });
+}
+
+export function coldStart() {
+  const tiers = ["bundled", "unbundled"];
+  const options = {
+    code: (planned, app) => (app.endsWith("unbundled") ? unbundled(planned) : planned),
+    environment: (settings) => ({ ...settings, NODE_PATH: join(PACKAGE_ROOT, "node_modules") }),
+  };
+  const files = { "handler.js": 'export default (_message, { log }) => log("handled");' };
+  return withStack({ tiers: tiers.map((name) => ({ name, handler: "handler.js" })) }, files, options, async (stack) => {
+    const producer = new QueueProducer({ connectionString: stack.addresses.serviceBus }, tiers);
+    await Promise.all([...stack.apps.values()].map((app) => app.setRunning(false)));
+    let handledAt;
+    stack.on("line", (line) => line.endsWith("] handled") && (handledAt = performance.now()));
+    const start = (tier) => async () => {
+      const app = stack.apps.get(`messages-tier-${tier}`);
+      await producer.send(tier, { body: {} });
+      const began = performance.now();
+      await app.setRunning(true);
+      await until("it is handled", () => handledAt > began);
+      await app.setRunning(false);
+      return handledAt - began;
+    };
+    const times = await inTurns(7, tiers.map(start)).finally(() => producer.close());
+    return [row("cold-start", "ms", ...times)];
+  });
+}
+
+/** Every tier has a handler and a host.json of its own, so that no two share a zip. */
+function plan(count) {
+  const names = Array.from({ length: count }, (_, index) => `t${index}`);
+  const tiers = names.map((name, index) => ({ name, handler: `${name}.ts`, concurrency: index + 1 }));
+  return withProject({ tiers }, Object.fromEntries(names.map((name) => [`${name}.ts`, `export default () => "${name}";`])), async (file) => {
+    const [preload, peak] = ["peak.cjs", "peak"].map((name) => join(file.root, name));
+    writeFileSync(preload, `process.on("exit", () => require("fs").writeFileSync(${JSON.stringify(peak)}, String(process.resourceUsage().maxRSS)));`);
+    process.env.NODE_OPTIONS = `--require ${JSON.stringify(preload)}`;
+    const began = performance.now();
+    await planStack(file).finally(() => delete process.env.NODE_OPTIONS);
+    return { seconds: (performance.now() - began) / 1000, megabytes: Number(readFileSync(peak, "utf8")) / 1024 };
+  });
+}
+
+export async function planGrowth() {
+  const runs = { 20: [], 2: [] };
+  for (let round = 0; round < 3; round++) for (const count of [20, 2]) runs[count].push(await plan(count));
+  const of = (measure) => [20, 2].map((count) => median(runs[count].map((run) => run[measure])));
+  return [row("plan-growth", "s", ...of("seconds")), row("plan-growth-memory", "MB at its peak", ...of("megabytes"))];
+}

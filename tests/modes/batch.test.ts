@@ -1,0 +1,3 @@
+import { STREAM_DRILLS, testDrills } from "../helpers/drills";
+
+testDrills(STREAM_DRILLS, "batch");
