@@ -1,6 +1,5 @@
 import { TableClient } from "@azure/data-tables";
 import { ManagedIdentityCredential, type TokenCredential } from "@azure/identity";
-import { ServiceBusClient } from "@azure/service-bus";
 import { ContainerClient } from "@azure/storage-blob";
 import { REQUEST_TIMEOUT_MS } from "./requests";
 
@@ -42,7 +41,7 @@ export function fromSettings(
   };
 }
 
-/** Builds every client. */
+/** Builds the clients. Those of the brokers are built from `namespace`, so that an app that needs none loads none. */
 export class Connections {
   constructor(readonly resolve: Resolve) {}
 
@@ -65,11 +64,6 @@ export class Connections {
     return new ContainerClient(address, credential, {
       retryOptions: { maxTries: TRIES, retryDelayInMs: RETRY_DELAY_MS },
     });
-  }
-
-  serviceBus(name: string): ServiceBusClient {
-    const { address, credential } = this.namespace(name);
-    return credential ? new ServiceBusClient(address, credential) : new ServiceBusClient(address);
   }
 
   namespace(name: string): Resolved {

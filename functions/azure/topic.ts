@@ -1,8 +1,8 @@
-import type {
+import {
   ServiceBusClient,
-  ServiceBusReceivedMessage,
-  ServiceBusReceiver,
-  ServiceBusSender,
+  type ServiceBusReceivedMessage,
+  type ServiceBusReceiver,
+  type ServiceBusSender,
 } from "@azure/service-bus";
 import Long from "long";
 import type { MessagePosition, PropertyValue } from "../contract/poison";
@@ -10,6 +10,11 @@ import { RESERVED } from "../contract/routing";
 import type { Delivery } from "../runtime/item";
 import { headersOf, messageDelivery, resentProperties, type TierIdentity } from "../runtime/message";
 import type { Locked, TierSource } from "../runtime/ports";
+import type { Resolved } from "./connections";
+
+export function serviceBusClient({ address, credential }: Resolved): ServiceBusClient {
+  return credential ? new ServiceBusClient(address, credential) : new ServiceBusClient(address);
+}
 
 /** Sends a message again, with its id and its first time. With no tier, the filters decide. */
 export function resend(

@@ -1,7 +1,7 @@
 import type { HandlerContext, Probe } from "../contract/handler";
 import type { Timing } from "../contract/timing";
 import { classify, type Diagnosis } from "./classify";
-import { contextFor } from "./context";
+import { Context } from "./context";
 import type { Gate } from "./gate";
 import type { Delivery } from "./item";
 import { outOfTime, type Place } from "./place";
@@ -35,26 +35,32 @@ export class Attempter {
   ) {}
 
   async run({ delivery, place, given, trial, call, onStart, onStuck }: Attempt): Promise<Result> {
-    const standing = await place.standing();
+    // A healthy item awaits nothing here but its handler: each await is measurable beside a quick call.
+    let { plain } = place;
+    const standing = plain ? "trusted" : await place.standing();
     if (standing === "guilty") {
-      const error = Object.assign(new Error("the process ended or froze while this item ran alone"), { name: "ProcessCrash" });
+      const error = Object.assign(new Error("the process ended or froze while this item ran alone"), {
+        name: "ProcessCrash",
+      });
       return { kind: "crashed", error };
     }
     // A trial must give its answer, and a suspect must run alone, so neither makes way.
     const turn = new Turn(this.gate, trial || standing === "suspect" ? undefined : place.takeUrgent);
-    if (!(await turn.begin(standing === "suspect", place.deadline))) throw outOfTime();
+    const begun = turn.begin(standing === "suspect", place.deadline);
+    if (begun !== true && !(await begun)) throw outOfTime();
+    plain &&= place.plain;
     let error: unknown;
     try {
-      await place.enter();
+      if (!plain) await place.enter();
       onStart();
       const { timeoutMs, grace: graceMs } = this.limits;
       const outcome = await runWithin(this.clock, { timeoutMs, graceMs }, (allowance) =>
-        call(contextFor(delivery, given, allowance, () => turn.makeWay())),
+        call(new Context(delivery, given, allowance, () => turn.makeWay())),
       );
       if (outcome.kind === "stuck") return await onStuck(outcome.error);
       // Inside the gate: the next suspect may end the process.
-      await place.leave(outcome.kind === "returned");
-      if (outcome.kind === "returned") return { ...outcome, kind: "succeeded" };
+      if (!plain) await place.leave(outcome.kind === "returned");
+      if (outcome.kind === "returned") return { kind: "succeeded", value: outcome.value, elapsedMs: outcome.elapsedMs };
       ({ error } = outcome);
     } finally {
       turn.end();
@@ -67,7 +73,7 @@ export class Attempter {
     const diagnosis = classify(error, this.clock.now());
     if (!probe || diagnosis.kind === "permanent" || diagnosis.kind === "throttled") return diagnosis;
     const limits = { timeoutMs: this.limits.probe, graceMs: 0 };
-    const outcome = await runWithin(this.clock, limits, ({ signal }) => probe({ signal, log }));
+    const outcome = await runWithin(this.clock, limits, ({ controller: { signal } }) => probe({ signal, log }));
     return { kind: outcome.kind === "returned" && outcome.value !== false ? "fault" : "outage" };
   }
 }

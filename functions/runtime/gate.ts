@@ -17,8 +17,8 @@ export class Gate {
     this.#free = capacity;
   }
 
-  /** Resolves to the function that leaves the gate, or to undefined if `deadline` comes first. */
-  enter(alone: boolean, deadline?: number): Promise<(() => void) | undefined> {
+  /** The function that leaves the gate; a promise only if it has to wait, and then undefined if `deadline` comes first. */
+  enter(alone: boolean, deadline?: number): (() => void) | Promise<(() => void) | undefined> {
     const slots = alone ? this.capacity : 1;
     const leave = (): void => {
       this.#free += slots;
@@ -26,7 +26,7 @@ export class Gate {
     };
     if (this.#waiting.length === 0 && this.#free >= slots) {
       this.#free -= slots;
-      return Promise.resolve(leave);
+      return leave;
     }
     return new Promise((resolve) => {
       const giveUp = (): void => {

@@ -24,7 +24,8 @@ export interface Delivery<At extends Position = Position> {
 
 export function probeIn(properties: Delivery["properties"]): string | undefined {
   // It becomes part of a row's key.
-  return /^[\w-]{1,100}$/.exec(String(properties[RESERVED.probe] ?? ""))?.input;
+  const name = properties[RESERVED.probe];
+  return typeof name === "string" && /^[\w-]{1,100}$/.test(name) ? name : undefined;
 }
 
 export function keyOf({ position, enqueuedAt }: Delivery): string {
@@ -82,9 +83,10 @@ export function viewOf(delivery: Delivery): Message | StreamEvent {
       [Symbol.iterator]: () => Object.entries(properties).values(),
     },
   };
-  if (position.kind === "message") return { ...item, tier: position.tier };
+  // Not by spreading, which costs more than all the rest.
+  if (position.kind === "message") return Object.assign(item, { tier: position.tier });
   const { partitionId, partitionKey, sequenceNumber } = position;
-  return { ...item, partitionId, partitionKey: partitionKey ?? undefined, sequenceNumber };
+  return Object.assign(item, { partitionId, partitionKey: partitionKey ?? undefined, sequenceNumber });
 }
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });

@@ -53,8 +53,11 @@ class MessagePlace implements Place {
     private readonly ports: ProcessorPorts,
   ) {}
 
+  get plain(): boolean {
+    return !this.redelivered;
+  }
+
   async standing(): Promise<Standing> {
-    if (!this.redelivered) return "trusted";
     if (this.#deaths === undefined) {
       const mark = await this.ports.table.get(PARTITION, this.key);
       this.#marked = mark !== undefined;
@@ -64,7 +67,7 @@ class MessagePlace implements Place {
   }
 
   async enter(): Promise<void> {
-    if (this.#deaths !== undefined) await this.#mark(this.#deaths + 1);
+    await this.#mark((this.#deaths ?? 0) + 1);
   }
 
   async leave(): Promise<void> {

@@ -69,7 +69,10 @@ export function resentProperties(
 }
 
 export function headersOf(read: (header: (typeof HEADERS)[number]) => unknown): Headers {
-  return Object.fromEntries(
-    HEADERS.map((header) => [header, read(header)] as const).filter(([, value]) => typeof value === "string" && value),
-  );
+  const headers: Record<string, string> = {};
+  for (const header of HEADERS) {
+    const value = read(header);
+    if (typeof value === "string" && value) headers[header] = value;
+  }
+  return headers;
 }

@@ -8,6 +8,8 @@ export type Standing = "trusted" | "suspect" | "guilty";
 export interface Place {
   /** When the invocation must hand the item back to the host. */
   readonly deadline: number;
+  /** Nothing is suspected and nothing has to be stored, so the three calls below can be left out. */
+  readonly plain: boolean;
   standing(): Promise<Standing>;
   /** Just before an attempt: leaves the mark that a crash would not clear. */
   enter(): Promise<void>;

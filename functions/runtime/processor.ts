@@ -50,6 +50,8 @@ type Fate =
   | { readonly kind: "aside"; readonly reason: PoisonReason }
   | { readonly kind: "retry" | "hold"; readonly afterMs: number };
 
+const DONE: Fate = { kind: "done" };
+
 /** What all the handlers in a process share. A pool has one processor for each tier. */
 export interface Commons {
   readonly breaker: Breaker;
@@ -89,7 +91,12 @@ export class Processor {
     const job: Job = { delivery, place, log, stubbornness, runs: 0, faults: 0 };
     for (;;) {
       if (this.ports.clock.now() >= place.deadline) throw outOfTime();
-      const fate = await this.#step(job).catch((error: unknown) => this.#holdFor("state table", error, job));
+      let fate: Fate;
+      try {
+        fate = await this.#step(job);
+      } catch (error) {
+        fate = this.#holdFor("state table", error, job);
+      }
       switch (fate.kind) {
         case "done":
           return "done";
@@ -117,17 +124,23 @@ export class Processor {
     const delivery = batch[0] as Delivery;
     const job: Job = { delivery, batch, place, log, stubbornness: new Stubbornness(stalledForMs), runs: 0, faults: 0 };
     // A longer outage may be one event's doing, which shows only if they go alone.
-    for (const until = clock.now() + stalledForMs / 2; clock.now() < Math.min(until, place.deadline); ) {
+    for (const until = clock.now() + stalledForMs / 2; clock.now() < Math.min(until, place.deadline);) {
       const pass = isRunnable(this.settings, clock.now()) && (await breaker.admit(delivery));
       if (pass) pass.release();
       if (!pass || !breaker.isClosed || batch.some((each) => breaker.skipOf(each))) break;
-      const result = await this.#attempt(job, false, call).catch((error: unknown) => this.#holdFor("state table", error, job));
+      const result = await this.#attempt(job, false, call).catch((error: unknown) =>
+        this.#holdFor("state table", error, job),
+      );
       if (result.kind === "succeeded") {
         const failed = new Set(result.value as Delivery[]);
-        await this.#succeeded(batch.filter((each) => !failed.has(each)), result.elapsedMs);
+        await this.#succeeded(
+          batch.filter((each) => !failed.has(each)),
+          result.elapsedMs,
+        );
         return "returned";
       }
       if ("afterMs" in result) break;
+      job.error = result.error;
       if (result.kind === "permanent") return "threw";
       const about = this.#about(job);
       emit({ signal: "failed", kind: result.kind, ...about });
@@ -146,14 +159,16 @@ export class Processor {
     if (probe) {
       const receipt = pack(receiptOf(job.delivery, probe));
       await this.ports.table.put(PROBE_PARTITION, `${probe}-${placeOf(job.delivery)}`, receipt);
-      return { kind: "done" };
+      return DONE;
     }
     if (stray) {
       job.error = { name: "Stray", message: "it arrived before this tier's first rule, and fails it" };
       return { kind: "aside", reason: "stray" };
     }
     // The host can be slow to stop for a pause or a window, too.
-    const pass = isRunnable(this.settings, this.ports.clock.now()) && (await breaker.admit(job.delivery));
+    const pass =
+      isRunnable(this.settings, this.ports.clock.now()) &&
+      (breaker.standingPass ?? (await breaker.admit(job.delivery)));
     if (breaker.skipOf(job.delivery)) {
       if (pass) pass.release();
       job.error ??= { name: "Skipped", message: "an operator set it aside" };
@@ -169,19 +184,25 @@ export class Processor {
         return { kind: "aside", reason: "stubborn" };
       // An attempt that began during an outage proves nothing about its item, even if it ends after.
       const beganInOutage = job.runs > 0 && breaker.inOutage();
-      const result = await this.#attempt(job, pass.trial, (context) => this.code.default(viewOf(job.delivery), context));
-      if (result.kind !== "succeeded" && result.kind !== "permanent") {
-        this.ports.emit({ signal: "failed", kind: result.kind, ...this.#about(job) });
+      const result = await this.#attempt(job, pass.trial, (context) =>
+        this.code.default(viewOf(job.delivery), context),
+      );
+      if (result.kind === "succeeded") {
+        const closing = this.#succeeded([job.delivery], result.elapsedMs);
+        if (closing) await closing;
+        return DONE;
       }
+      job.error = result.error;
+      if (result.kind !== "permanent") this.ports.emit({ signal: "failed", kind: result.kind, ...this.#about(job) });
       return await this.#judge(job, result, pass.trial, beganInOutage);
     } finally {
       pass.release();
     }
   }
 
-  async #attempt(job: Job, trial: boolean, call: Attempt["call"]): Promise<Result> {
+  #attempt(job: Job, trial: boolean, call: Attempt["call"]): Promise<Result> {
     const { delivery, place, log } = job;
-    const result = await this.#attempter.run({
+    return this.#attempter.run({
       delivery,
       place,
       trial,
@@ -195,23 +216,23 @@ export class Processor {
         return this.ports.endProcess(`the handler ignored its abort signal on item ${delivery.id}`);
       },
     });
-    if (result.kind !== "succeeded") job.error = result.error;
-    return result;
   }
 
-  async #succeeded(deliveries: readonly Delivery[], elapsedMs: number): Promise<void> {
+  #succeeded(deliveries: readonly Delivery[], elapsedMs: number): Promise<unknown> | undefined {
     this.timings?.handled(elapsedMs);
     for (const each of deliveries) this.ports.emit({ signal: "handled", id: each.id, place: placeOf(each), elapsedMs });
     this.#own.lastSuccessAt = this.ports.clock.now();
     this.#own.blamedSince = 0;
-    await this.#breaker.succeeded();
+    return this.#breaker.succeeded();
   }
 
-  async #judge(job: Job, result: Result, trial: boolean, beganInOutage: boolean): Promise<Fate> {
+  async #judge(
+    job: Job,
+    result: Exclude<Result, { kind: "succeeded" }>,
+    trial: boolean,
+    beganInOutage: boolean,
+  ): Promise<Fate> {
     switch (result.kind) {
-      case "succeeded":
-        await this.#succeeded([job.delivery], result.elapsedMs);
-        return { kind: "done" };
       case "permanent":
         return { kind: "aside", reason: "permanent" };
       case "throttled":

@@ -7,7 +7,8 @@ export type Outcome =
   | { readonly kind: "stuck"; readonly error: Error };
 
 export interface Allowance {
-  readonly signal: AbortSignal;
+  /** Its signal is made only when it is asked for, which takes longer than all else here. */
+  readonly controller: Pick<AbortController, "signal">;
   /** Runs `interlude` without spending the time limit. Calls that overlap share one, and after the end it does nothing. */
   readonly offTheClock: (interlude: () => Promise<void>) => Promise<void>;
 }
@@ -19,20 +20,20 @@ export function runWithin(
   work: (allowance: Allowance) => unknown,
 ): Promise<Outcome> {
   const controller = new AbortController();
-  const { signal } = controller;
   return new Promise((resolve) => {
     const expire = (): void => {
       const error = Object.assign(new Error(`no result within ${timeoutMs} ms`), { name: "TimeoutError" });
       cancel = clock.after(graceMs, () => resolve({ kind: "stuck", error }));
-      controller.abort(error);
+      controller.abort((overdue = error));
     };
     let cancel = clock.after(timeoutMs, expire);
     let limit = clock.now() + timeoutMs;
     let current: Promise<void> | undefined;
     let ended = false;
+    let overdue: Error | undefined;
 
     const offTheClock: Allowance["offTheClock"] = (interlude) => {
-      if (current || ended || signal.aborted) return current ?? Promise.resolve();
+      if (current || ended || overdue) return current ?? Promise.resolve();
       const leftMs = limit - clock.now();
       cancel();
       return (current = interlude().finally(() => {
@@ -40,19 +41,24 @@ export function runWithin(
       }));
     };
 
-    const finish = async (result: { value: unknown } | { error: unknown }): Promise<void> => {
-      ended = true;
-      // One that the handler did not await.
-      if (current) await current.catch(() => undefined);
+    const finish = (outcome: Outcome): void => {
       cancel();
       // A handler may answer its abort by returning early, with the work undone.
-      if (signal.aborted) resolve({ kind: "threw", error: signal.reason });
-      else if ("error" in result) resolve({ kind: "threw", ...result });
-      else resolve({ kind: "returned", ...result, elapsedMs: timeoutMs - (limit - clock.now()) });
+      resolve(overdue ? { kind: "threw", error: overdue } : outcome);
     };
-    void new Promise((run) => run(work({ signal, offTheClock }))).then(
-      (value) => finish({ value }),
-      (error: unknown) => finish({ error }),
-    );
+    const end = (outcome: () => Outcome): void => {
+      ended = true;
+      // An interlude that the handler did not await.
+      if (current) void current.catch(() => undefined).then(() => finish(outcome()));
+      else finish(outcome());
+    };
+    const threw = (error: unknown): void => end(() => ({ kind: "threw", error }));
+    const returned = (value: unknown): void =>
+      end(() => ({ kind: "returned", value, elapsedMs: timeoutMs - (limit - clock.now()) }));
+    try {
+      Promise.resolve(work({ controller, offTheClock })).then(returned, threw);
+    } catch (error) {
+      threw(error);
+    }
   });
 }

@@ -11,9 +11,11 @@ export class Turn {
   ) {}
 
   /** False if the deadline came first. */
-  async begin(alone: boolean, deadline?: number): Promise<boolean> {
-    this.#leave = await this.gate.enter(alone, deadline);
-    return this.#leave !== undefined;
+  begin(alone: boolean, deadline?: number): true | Promise<boolean> {
+    const entry = this.gate.enter(alone, deadline);
+    if (entry instanceof Promise) return entry.then((leave) => (this.#leave = leave) !== undefined);
+    this.#leave = entry;
+    return true;
   }
 
   /** Steps out of the gate for as long as there is more urgent work. */

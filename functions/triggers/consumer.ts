@@ -20,8 +20,12 @@ export function register(module: ConsumerModule): void {
   const poison = new PoisonStore(connections.container(CONNECTIONS.poison));
   const checkpoints = new CheckpointStore(connections.container(CONNECTIONS.checkpoints), settings);
   const { processor, run } = streamHandling(module, settings, (code) => startWorker(settings)(code, poison));
-  const stream = new StreamConsumer(
-processor, { group, run, readCheckpoint: (partitionId) => checkpoints.read(group, partitionId), drainsAt: drainsAt ? Date.parse(drainsAt) : undefined });
+  const stream = new StreamConsumer(processor, {
+    group,
+    run,
+    readCheckpoint: (partitionId) => checkpoints.read(group, partitionId),
+    drainsAt: drainsAt ? Date.parse(drainsAt) : undefined,
+  });
   const redriven = new MessageConsumer(processor);
 
   // The host waits for this before it reads a checkpoint, and does not start if it throws.

@@ -7,6 +7,14 @@ import { type Metadata, utc } from "./metadata";
 
 type Bag = Record<string, PropertyValue>;
 
+const AMQP_NAMES = {
+  contentType: "content-type",
+  correlationId: "correlation-id",
+  subject: "subject",
+  to: "to",
+  replyTo: "reply-to",
+};
+
 export function messageOf(body: unknown, metadata: Metadata, tier: TierIdentity): Delivery<MessagePosition> {
   const message = {
     messageId: metadata("MessageId"),
@@ -43,7 +51,7 @@ export function batchOf(bodies: unknown, metadata: Metadata): Omit<Batch, "retry
       enqueuedAt,
       bytes: bytesOf(bodies[index]),
       properties: properties[index] ?? {},
-      headers: headersOf((header) => fields[header.replace(/[A-Z]/, "-$&").toLowerCase()]),
+      headers: headersOf((header) => fields[AMQP_NAMES[header]]),
       redriven: false,
       probe: probeIn(properties[index] ?? {}),
     };

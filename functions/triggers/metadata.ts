@@ -7,7 +7,9 @@ export type Metadata = (name: string) => unknown;
 export function metadataOf(wire: WireMetadata): Metadata {
   return (name) => {
     const data = wire[name];
-    if (typeof data?.json === "string") return parse(data.json, null, exactNumber);
+    // The exact parser is ten times slower, and only a long number needs it.
+    if (typeof data?.json === "string")
+      return /\d{16}/.test(data.json) ? parse(data.json, null, exactNumber) : (JSON.parse(data.json) as unknown);
     return data?.string ?? data?.int?.toString();
   };
 }

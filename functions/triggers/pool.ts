@@ -2,7 +2,7 @@ import { subscribe } from "node:diagnostics_channel";
 import type { Socket } from "node:net";
 import { app } from "@azure/functions";
 import { PoisonStore } from "../azure/poison-store";
-import { Subscription } from "../azure/topic";
+import { serviceBusClient, Subscription } from "../azure/topic";
 import { EXTRA_TICKET, RESERVED, TICKETS } from "../contract/routing";
 import { connectionFor, CONNECTIONS, MAIN_FUNCTION, type PoolSettings } from "../contract/settings";
 import { poolTimingOf } from "../contract/timing";
@@ -23,7 +23,7 @@ export function register(handlers: Readonly<Record<string, UserCode>>): void {
   const createProcessor = startWorker(settings, Math.max(...settings.tiers.map(({ timeoutMs }) => timeoutMs)));
   // Nagle's algorithm would hold each small request back for up to 40 ms. The SDK has no option for it.
   subscribe("net.client.socket", (message) => (message as { socket: Socket }).socket.setNoDelay());
-  const bus = connections.serviceBus(CONNECTIONS.serviceBus);
+  const bus = serviceBusClient(connections.namespace(CONNECTIONS.serviceBus));
   // A tier's settings can reach the app before its code does, or after. Until both have, its messages wait.
   const known = settings.tiers.flatMap((tier) => {
     const code = handlers[tier.tier];

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { app } from "@azure/functions";
+import { serviceBusClient } from "../azure/topic";
 import { PRIORITY } from "../contract/routing";
 import { CONNECTIONS, MAIN_FUNCTION, type SenderSettings } from "../contract/settings";
 import { connections, readSettings } from "./environment";
@@ -9,7 +10,7 @@ const PER_PRIORITY = 10;
 /** The reference sender. It uses the SDK because the output binding cannot set a message's properties or id. */
 export function register(): void {
   const { topic } = readSettings() as SenderSettings;
-  const sender = connections.serviceBus(CONNECTIONS.serviceBus).createSender(topic);
+  const sender = serviceBusClient(connections.namespace(CONNECTIONS.serviceBus)).createSender(topic);
 
   app.timer(MAIN_FUNCTION, {
     schedule: "0,30 * * * * *",

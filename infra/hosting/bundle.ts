@@ -33,7 +33,9 @@ export function bundleApp(root: string, { trigger, handlers = new Map() }: AppCo
     ...Object.fromEntries(all.map((handler) => [placeOf(handler), handler.code])),
   };
   const hash = keep(root, zipOf(files), "zip");
-  const sources = all.flatMap(({ inputs }) => inputs).filter((file) => !file.includes("node_modules/") && file !== "<stdin>");
+  const sources = all
+    .flatMap(({ inputs }) => inputs)
+    .filter((file) => !file.includes("node_modules/") && file !== "<stdin>");
   keepAs(root, `${hash}.json`, JSON.stringify(sources));
   return { hash };
 }

@@ -29,7 +29,11 @@ const COMMON = {
   target: "node20",
   format: "cjs",
   // ES modules, the Azure SDKs among them, use these on load, and CommonJS has none.
-  define: { "import.meta.url": "__moduleUrl", "import.meta.dirname": "__dirname", "import.meta.filename": "__filename" },
+  define: {
+    "import.meta.url": "__moduleUrl",
+    "import.meta.dirname": "__dirname",
+    "import.meta.filename": "__filename",
+  },
   banner: { js: '"use strict";\nconst __moduleUrl = require("node:url").pathToFileURL(__filename).href;' },
   logLevel: "silent",
   metafile: true,
@@ -57,7 +61,10 @@ export function compileModule(file: string, options: BuildOptions = {}): Compile
 /** A trigger and the runtime, apart from any handler, so that every app of a kind shares the work. */
 export function compileTrigger(trigger: Trigger): Compiled {
   // Less to parse on a cold start. Names stay, for stack traces.
-  return compileModule(join(PACKAGE_ROOT, "functions", "triggers", trigger), { minifyWhitespace: true, lineLimit: 300 });
+  return compileModule(join(PACKAGE_ROOT, "functions", "triggers", trigger), {
+    minifyWhitespace: true,
+    lineLimit: 300,
+  });
 }
 
 export function compileHandler(root: string, handler: string): CompiledHandler {
@@ -80,7 +87,12 @@ export function compileHandler(root: string, handler: string): CompiledHandler {
       const has = (name: string): boolean =>
         metafile.inputs[path]?.format !== undefined &&
         !warnings.some(({ location, text }) => location?.file === "<stdin>" && text.includes(`"${name}"`));
-      return { code, path, inputs: Object.keys(metafile.inputs), exports: { default: has("default"), batch: has("batch") } };
+      return {
+        code,
+        path,
+        inputs: Object.keys(metafile.inputs),
+        exports: { default: has("default"), batch: has("batch") },
+      };
     } catch (error) {
       const causes = (error as Partial<BuildFailure>).errors?.map(({ location, text }) =>
         location && location.file !== "<stdin>" ? `${location.file}:${location.line}: ${text}` : text,
@@ -90,7 +102,11 @@ export function compileHandler(root: string, handler: string): CompiledHandler {
   });
 }
 
-function build(root: string, contents: string, options: BuildOptions): { code: Uint8Array; metafile: Metafile; warnings: Message[] } {
+function build(
+  root: string,
+  contents: string,
+  options: BuildOptions,
+): { code: Uint8Array; metafile: Metafile; warnings: Message[] } {
   const { outputFiles, metafile, warnings } = buildSync({
     ...options,
     ...COMMON,

@@ -9,11 +9,16 @@ const EXAMPLES = { tier: "job-message.ts", consumer: "order-event.ts" };
 type Kind = keyof typeof EXAMPLES;
 
 /** The module that an app names, or else the example. */
-export function handlerFor(kind: Kind, handler = join(PACKAGE_ROOT, "functions", "handlers", EXAMPLES[kind])): CompiledHandler {
+export function handlerFor(
+  kind: Kind,
+  handler = join(PACKAGE_ROOT, "functions", "handlers", EXAMPLES[kind]),
+): CompiledHandler {
   const compiled = compileHandler(projectRoot(), handler);
   if (compiled.exports.default || (kind === "consumer" && compiled.exports.batch)) return compiled;
   const other = kind === "consumer" ? ", or one that handles many as batch" : "";
-  throw new HandlerError(`${handler} has no default export. Export the function that handles one item as its default${other}.`);
+  throw new HandlerError(
+    `${handler} has no default export. Export the function that handles one item as its default${other}.`,
+  );
 }
 
 /** Compiles the handlers that a list of apps names, so that their mistakes are reported with all the others. */

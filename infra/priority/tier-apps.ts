@@ -80,7 +80,11 @@ export function declareDedicatedApp(tier: Tier, { foundation, topic, parent }: S
     targetMs: config.target,
     window: config.window,
   };
-  const bundle = bundleApp(projectRoot(), { trigger: "tier", handlers: handlerFor("tier", config.handler) }, tierHost(settings));
+  const bundle = bundleApp(
+    projectRoot(),
+    { trigger: "tier", handlers: handlerFor("tier", config.handler) },
+    tierHost(settings),
+  );
   const connections = {
     [CONNECTIONS.serviceBus]: topic.connection(receiving, topic.counting()),
     [CONNECTIONS.poison]: poisonConnection(poison),

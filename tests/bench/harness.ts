@@ -11,7 +11,11 @@ export async function withProject(keys, files, use) {
   for (const [name, content] of Object.entries(files)) writeFileSync(join(root, name), content);
   const ours = Object.entries(keys).map(([key, value]) => [`switchyard:${key}`, value]);
   try {
-    return await use({ stack: "bench", root, config: { "azure-native:location": "westeurope", ...Object.fromEntries(ours) } });
+    return await use({
+      stack: "bench",
+      root,
+      config: { "azure-native:location": "westeurope", ...Object.fromEntries(ours) },
+    });
   } finally {
     rmSync(root, { recursive: true });
   }
@@ -43,7 +47,8 @@ export function median(values) {
 /** Takes turns, so that a machine that slows down does so for all. Resolves to each one's median. */
 export async function inTurns(rounds, measurements) {
   const results = measurements.map(() => []);
-  for (let round = 0; round < rounds; round++) for (const [index, measure] of measurements.entries()) results[index].push(await measure());
+  for (let round = 0; round < rounds; round++)
+    for (const [index, measure] of measurements.entries()) results[index].push(await measure());
   return results.map(median);
 }
 

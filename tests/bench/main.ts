@@ -11,7 +11,10 @@ const atMost = (most) => ({ text: `at most ${most}`, met: ({ ratio }) => ratio <
 const BENCHMARKS = [
   [overhead, { "stream-overhead": atLeast(0.95) }],
   [slowDownstream, { "stream-by-key": atLeast(25), "stream-batch": atLeast(60) }],
-  [storage, { "stream-storage": { text: "at most 1, no writes", met: ({ ratio, writes }) => ratio <= 1 && writes === 0 } }],
+  [
+    storage,
+    { "stream-storage": { text: "at most 1, no writes", met: ({ ratio, writes }) => ratio <= 1 && writes === 0 } },
+  ],
   [coldStart, { "cold-start": atMost(0.5) }],
   [planGrowth, { "plan-growth": atMost(3), "plan-growth-memory": atMost(3) }],
   [soak, { soak: atMost(1.1) }],
@@ -19,7 +22,10 @@ const BENCHMARKS = [
 ];
 
 async function main() {
-  const { values, positionals } = parseArgs({ options: { json: { type: "boolean" }, chart: { type: "string" } }, allowPositionals: true });
+  const { values, positionals } = parseArgs({
+    options: { json: { type: "boolean" }, chart: { type: "string" } },
+    allowPositionals: true,
+  });
   const known = BENCHMARKS.flatMap(([, targets]) => Object.keys(targets));
   if (positionals.some((name) => !known.includes(name))) throw new Error(`The benchmarks are ${known.join(", ")}.`);
 
@@ -27,7 +33,8 @@ async function main() {
   for (const [measure, targets] of BENCHMARKS) {
     if (positionals.length > 0 && !positionals.some((name) => name in targets)) continue;
     console.error(`Measuring ${Object.keys(targets).join(" and ")}`);
-    for (const row of await measure(values)) rows.push({ ...row, target: targets[row.name].text, met: targets[row.name].met(row) });
+    for (const row of await measure(values))
+      rows.push({ ...row, target: targets[row.name].text, met: targets[row.name].met(row) });
   }
   const figure = (number) => Number(number.toPrecision(3)).toLocaleString("en-US");
   console.log(
@@ -35,7 +42,15 @@ async function main() {
       ? JSON.stringify(rows.map(({ name, value, baseline, ratio }) => ({ name, value, baseline, ratio })))
       : table(
           ["", "Value", "Baseline", "Unit", "Ratio", "Target", ""],
-          rows.map(({ name, value, baseline, unit, ratio, target, met }) => [name, figure(value), figure(baseline), unit, figure(ratio), target, met ? "met" : "MISSED"]),
+          rows.map(({ name, value, baseline, unit, ratio, target, met }) => [
+            name,
+            figure(value),
+            figure(baseline),
+            unit,
+            figure(ratio),
+            target,
+            met ? "met" : "MISSED",
+          ]),
         ),
   );
 }

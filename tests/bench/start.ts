@@ -1,15 +1,27 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
+import { buildSync } from "esbuild";
 import { unzipSync, zipSync } from "fflate";
 import { QueueProducer } from "../../functions/azure/producer";
-import { compileModule, PACKAGE_ROOT } from "../../infra/hosting/compile";
+import { PACKAGE_ROOT } from "../../infra/hosting/compile";
 import { planStack } from "../../tools/plan/plan";
 import { inTurns, median, row, until, withProject, withStack } from "./harness";
 
-/** The same app, with its packages loaded from node_modules. */
+/** The same app as a compiler leaves it: a file for each module, and its packages in node_modules. */
 function unbundled(planned) {
-  const { code } = compileModule(join(PACKAGE_ROOT, "functions", "triggers", "tier"), { packages: "external" });
-  return zipSync({ ...unzipSync(planned), "_switchyard/runtime.js": code });
+  const source = join(PACKAGE_ROOT, "functions");
+  const { outputFiles } = buildSync({
+    entryPoints: [`${source}/**/*.ts`],
+    format: "cjs",
+    platform: "node",
+    outdir: source,
+    write: false,
+  });
+  return zipSync({
+    ...unzipSync(planned),
+    ...Object.fromEntries(outputFiles.map(({ path, contents }) => [`modules/${relative(source, path)}`, contents])),
+    "_switchyard/runtime.js": Buffer.from('module.exports = require("../modules/triggers/tier");'),
+  });
 }
 
 export function coldStart() {
@@ -42,14 +54,21 @@ export function coldStart() {
 function plan(count) {
   const names = Array.from({ length: count }, (_, index) => `t${index}`);
   const tiers = names.map((name, index) => ({ name, handler: `${name}.ts`, concurrency: index + 1 }));
-  return withProject({ tiers }, Object.fromEntries(names.map((name) => [`${name}.ts`, `export default () => "${name}";`])), async (file) => {
-    const [preload, peak] = ["peak.cjs", "peak"].map((name) => join(file.root, name));
-    writeFileSync(preload, `process.on("exit", () => require("fs").writeFileSync(${JSON.stringify(peak)}, String(process.resourceUsage().maxRSS)));`);
-    process.env.NODE_OPTIONS = `--require ${JSON.stringify(preload)}`;
-    const began = performance.now();
-    await planStack(file).finally(() => delete process.env.NODE_OPTIONS);
-    return { seconds: (performance.now() - began) / 1000, megabytes: Number(readFileSync(peak, "utf8")) / 1024 };
-  });
+  return withProject(
+    { tiers },
+    Object.fromEntries(names.map((name) => [`${name}.ts`, `export default () => "${name}";`])),
+    async (file) => {
+      const [preload, peak] = ["peak.cjs", "peak"].map((name) => join(file.root, name));
+      writeFileSync(
+        preload,
+        `process.on("exit", () => require("fs").writeFileSync(${JSON.stringify(peak)}, String(process.resourceUsage().maxRSS)));`,
+      );
+      process.env.NODE_OPTIONS = `--require ${JSON.stringify(preload)}`;
+      const began = performance.now();
+      await planStack(file).finally(() => delete process.env.NODE_OPTIONS);
+      return { seconds: (performance.now() - began) / 1000, megabytes: Number(readFileSync(peak, "utf8")) / 1024 };
+    },
+  );
 }
 
 export async function planGrowth() {

@@ -55,12 +55,14 @@ function withConsumer(consumer, options, use) {
 }
 
 export function overhead() {
-  const bare = { code: (planned, app) => (app.endsWith("-watcher") ? planned : plainApp(join(__dirname, "bare-loop.ts"))) };
+  const bare = {
+    code: (planned, app) => (app.endsWith("-watcher") ? planned : plainApp(join(__dirname, "bare-loop.ts"))),
+  };
   return withDownstream(0, (env) =>
     withConsumer({ handler: "one.js", env }, {}, (ours) =>
       withConsumer({ handler: "one.js", env }, bare, async (theirs) => {
         await inTurns(1, [() => ours(10_000), () => theirs(10_000)]);
-        return [row("stream-overhead", "events/s", ...(await inTurns(15, [() => ours(2_000), () => theirs(2_000)])))];
+        return [row("stream-overhead", "events/s", ...(await inTurns(41, [() => ours(1_000), () => theirs(1_000)])))];
       }),
     ),
   );
@@ -89,7 +91,11 @@ export async function storage() {
       counts[["GET", "HEAD"].includes(incoming.method) ? "reads" : "writes"]++;
       const { method, headers, url } = incoming;
       const port = ports.get(url.split("?")[0].split("/")[2].split("(")[0]);
-      incoming.pipe(request({ host: "127.0.0.1", port, path: url, method, headers }, (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers))));
+      incoming.pipe(
+        request({ host: "127.0.0.1", port, path: url, method, headers }, (answer) =>
+          answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
+        ),
+      );
     }),
   );
   const ports = new Map();
@@ -101,7 +107,9 @@ export async function storage() {
   };
   const names = [CONNECTIONS.state, CONNECTIONS.poison, CONNECTIONS.checkpoints];
   const environment = (settings, app) =>
-    app.endsWith("-watcher") ? settings : { ...settings, ...Object.fromEntries(names.map((name) => [name, counted(settings[name])])) };
+    app.endsWith("-watcher")
+      ? settings
+      : { ...settings, ...Object.fromEntries(names.map((name) => [name, counted(settings[name])])) };
 
   return withConsumer({ handler: "nothing.js" }, { environment }, async (rate) => {
     await rate(1);
@@ -112,12 +120,19 @@ export async function storage() {
     while (performance.now() - began < 10_000) await Promise.all([rate(1), setTimeout(500)]);
     while (performance.now() - began < 30_000) await rate(2_000);
     const periods = (performance.now() - began) / 5_000;
-    return [{ ...row("stream-storage", "operations in 5 s", (counts.reads + counts.writes) / periods, 1), writes: counts.writes }];
+    return [
+      {
+        ...row("stream-storage", "operations in 5 s", (counts.reads + counts.writes) / periods, 1),
+        writes: counts.writes,
+      },
+    ];
   }).finally(proxy.close);
 }
 
 export function soak() {
-  const keys = { stream: { partitions: 1, consumers: [{ name: "c", handler: "memory.js", order: "key", batchSize: 1000 }] } };
+  const keys = {
+    stream: { partitions: 1, consumers: [{ name: "c", handler: "memory.js", order: "key", batchSize: 1000 }] },
+  };
   return withStack(keys, FILES, {}, async (stack) => {
     const usages = [];
     stack.on("line", (line) => line.includes("] memory ") && usages.push(JSON.parse(line.split("memory ")[1])));

@@ -13,7 +13,9 @@ export interface DrillOptions extends CommonOptions {
 
 export async function drill(name: string | undefined, options: DrillOptions): Promise<void> {
   const { control, mode, json, verbose } = options;
-  const runnable = Object.entries(DRILLS).filter(([, { hasControl, consumers }]) => (!control || hasControl) && (!mode || consumers));
+  const runnable = Object.entries(DRILLS).filter(
+    ([, { hasControl, consumers }]) => (!control || hasControl) && (!mode || consumers),
+  );
   const chosen = runnable.filter(([known]) => name === undefined || known === name.toLowerCase());
   if (name !== undefined && chosen.length === 0) {
     throw new InputError(

@@ -78,7 +78,11 @@ command(
   "drill outage --control",
 )
   .option("--control", "use an ordinary handler, without Switchyard's runtime or settings")
-  .addOption(new Option("--mode <mode>", "run the stream drills with order: key, or with a batch handler").choices(["partition", "key", "batch"]).conflicts("control"))
+  .addOption(
+    new Option("--mode <mode>", "run the stream drills with order: key, or with a batch handler")
+      .choices(["partition", "key", "batch"])
+      .conflicts("control"),
+  )
   .option("--verbose", "print what the apps and workflows log")
   .action((name: string | undefined, options: DrillOptions) => load("drill").drill(name, options));
 

@@ -45,7 +45,10 @@ export interface DrillOptions {
 const INSTANCES = 2;
 const PARTITIONS = 4;
 
-export async function runDrill(drill: Drill, { control = false, mode = "partition", base, log }: DrillOptions = {}): Promise<DrillResult> {
+export async function runDrill(
+  drill: Drill,
+  { control = false, mode = "partition", base, log }: DrillOptions = {},
+): Promise<DrillResult> {
   const cleanUps: (() => unknown)[] = [];
   try {
     const root = mkdtempSync(join(tmpdir(), "switchyard-drill-"));
@@ -63,7 +66,8 @@ export async function runDrill(drill: Drill, { control = false, mode = "partitio
 
     writeHandler(root, "handler.ts", false, mode);
     writeHandler(root, "fixed.ts", true, mode);
-    const fileOf = (changes: Partial<Drill> = {}): StackFile => stackFileOf({ ...drill, ...changes }, { root, downstream, mode, base });
+    const fileOf = (changes: Partial<Drill> = {}): StackFile =>
+      stackFileOf({ ...drill, ...changes }, { root, downstream, mode, base });
     const file = fileOf();
     const plan = await planStack(file);
     const stack = new LocalStack(control ? controlPlan(plan) : plan, {
@@ -98,13 +102,10 @@ export async function runDrill(drill: Drill, { control = false, mode = "partitio
       disrupt,
       stops: () => counts.stops,
       cutStorage: (cut) => Object.values(links).forEach((link) => link.setCut(cut)),
-      deployTiers: async (tiers) =>
-        disrupt(stack.deploy(await planStack(fileOf({ tiers })))),
+      deployTiers: async (tiers) => disrupt(stack.deploy(await planStack(fileOf({ tiers })))),
       async deployConsumers(consumers) {
         const now = new Date(Date.now() - SETTLING_MS).toISOString();
-        await disrupt(
-          stack.deploy(await planStack({ ...fileOf({ consumers }), now })),
-        );
+        await disrupt(stack.deploy(await planStack({ ...fileOf({ consumers }), now })));
       },
       async deployFix() {
         writeHandler(root, "handler.ts", true, mode);
@@ -189,7 +190,12 @@ function stackFileOf(
     ),
     ...(tiers && { "switchyard:tiers": scheduling ? tiers : tiers.map(wired) }),
     ...(scheduling && { "switchyard:scheduling": scheduling, "switchyard:pool": { ...hosted(POOL), ...pool } }),
-    ...(consumers && { "switchyard:stream": { partitions: PARTITIONS, consumers: consumers.map((each) => ({ ...wired(each), ...(mode === "key" && { order: mode }) })) } }),
+    ...(consumers && {
+      "switchyard:stream": {
+        partitions: PARTITIONS,
+        consumers: consumers.map((each) => ({ ...wired(each), ...(mode === "key" && { order: mode }) })),
+      },
+    }),
     "switchyard:notify": ["oncall@example.com"],
     "switchyard:mailFrom": "switchyard@example.com",
     "switchyard:webhook": "https://hooks.example.com/drill",

@@ -8,7 +8,7 @@ import { Hub } from "../../functions/azure/hub";
 import { PoisonStore } from "../../functions/azure/poison-store";
 import type { Address } from "../../functions/azure/producer";
 import { AzureTable } from "../../functions/azure/table";
-import { Subscription } from "../../functions/azure/topic";
+import { serviceBusClient, Subscription } from "../../functions/azure/topic";
 import { ARM, type BreakerEvent, SITES_API_VERSION } from "../../functions/contract/breaker";
 import { QUERIES } from "../../functions/contract/queries";
 import type { Counts } from "../../functions/runtime/ports";
@@ -127,6 +127,6 @@ export class Target {
   }
 
   #client(): ServiceBusClient {
-    return (this.#bus ??= this.#connections.serviceBus(this.queue.fullyQualifiedNamespace));
+    return (this.#bus ??= serviceBusClient(this.#connections.namespace(this.queue.fullyQualifiedNamespace)));
   }
 }

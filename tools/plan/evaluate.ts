@@ -113,6 +113,8 @@ async function evaluate(file: StackFile): Promise<void> {
   finish({ plan: { stack: file.stack, root: file.root, resources: planned, outputs } });
 }
 
+// Pulumi takes a stack trace for every value that it sends, and source maps make that slow.
+process.setSourceMapsEnabled(false);
 process.on("uncaughtException", fail);
 process.on("disconnect", () => process.exit());
 process.once("message", (file: StackFile) => void evaluate(file).catch(fail));

@@ -86,6 +86,11 @@ export class Breaker {
     return this.#stored?.row ? Date.parse(this.#stored.row.changedAt) : 0;
   }
 
+  /** Leave that needs no waiting for, if the breaker is known to be closed. */
+  get standingPass(): Pass | undefined {
+    return this.isClosed && !this.#stale() ? ORDINARY : undefined;
+  }
+
   /** Undefined means wait: the breaker is open, another item is the trial, or the row has never been read. */
   async admit(delivery: Delivery): Promise<Pass | undefined> {
     if (this.#stale()) await this.sync();
@@ -105,10 +110,12 @@ export class Breaker {
     return this.#skips.has(key) ? key : undefined;
   }
 
-  async succeeded(): Promise<void> {
+  /** Returns something to wait for only if this success may close the breaker. */
+  succeeded(): Promise<unknown> | undefined {
     this.#journal.succeeded(this.ports.clock.now());
-    if (this.#stored?.row?.state === "half-open") await this.sync();
-    else if (this.#owesReport() || this.#stale()) this.#flushSoon();
+    if (this.#stored?.row?.state === "half-open") return this.sync();
+    if (this.#owesReport() || this.#stale()) this.#flushSoon();
+    return undefined;
   }
 
   /** Every failure counts in the window. One that is known to be the item's `own` is no sign of an outage. */

@@ -28,7 +28,8 @@ export class Journal {
 
   succeeded(at: number): void {
     this.#lastSuccessAt = at;
-    this.#failing.clear();
+    // Clearing even an empty map allocates.
+    if (this.#failing.size > 0) this.#failing.clear();
   }
 
   failed(text: string, at: number): void {

@@ -5,7 +5,11 @@ import type { Processor } from "../processor";
 import { oneByOne, type Run, type StreamDelivery } from "./run";
 
 /** Resolves to the errors of those that failed, by id. If all did, it throws the first. */
-async function call(batch: BatchHandler, events: StreamEvent[], context: HandlerContext): Promise<Map<unknown, unknown>> {
+async function call(
+  batch: BatchHandler,
+  events: StreamEvent[],
+  context: HandlerContext,
+): Promise<Map<unknown, unknown>> {
   const ids = new Set<unknown>(events.map(({ id }) => id));
   const result: unknown = await batch(events, context);
   const errors = new Map<unknown, unknown>();
@@ -35,7 +39,7 @@ export function inBulk(processor: Processor, batch: BatchHandler): Run {
   const widths = new WeakMap<object, number>();
 
   return async (events, progress, log) => {
-    for (let rest = events; rest.length > 0; ) {
+    for (let rest = events; rest.length > 0;) {
       const width = widths.get(progress) ?? Infinity;
       // A probe is for no handler's eyes.
       const probe = rest.findIndex((event) => event.probe);

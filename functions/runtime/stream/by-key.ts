@@ -21,7 +21,11 @@ export function byKey(processor: Processor, concurrency: number): Run {
       }
     };
     // All must have ended before the host hears of an error, or its retry would run beside them.
-    await Promise.all(Array.from({ length: Math.min(concurrency, lanes.size) }, () => work().catch((error: unknown) => errors.push(error))));
+    await Promise.all(
+      Array.from({ length: Math.min(concurrency, lanes.size) }, () =>
+        work().catch((error: unknown) => errors.push(error)),
+      ),
+    );
     if (errors.length > 0) throw errors[0];
   };
 }

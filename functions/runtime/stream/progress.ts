@@ -135,6 +135,10 @@ export class Progress implements Place {
     await saved.catch(this.#report);
   }
 
+  get plain(): boolean {
+    return !this.#tracking && !this.#left && !this.#alone();
+  }
+
   standing(): Promise<Standing> {
     return Promise.resolve(this.#row.strikes >= STRIKES ? "guilty" : this.#alone() ? "suspect" : "trusted");
   }
@@ -143,7 +147,8 @@ export class Progress implements Place {
     if (this.#left) throw takenOver();
     if (this.#alone()) return this.#save({ running: true, strikes: this.#row.strikes + 1 });
     this.#active++;
-    if (!this.#tracking || (this.#row.running && this.ports.clock.now() - this.#savedAt <= this.timing.lease / 2)) return;
+    if (!this.#tracking || (this.#row.running && this.ports.clock.now() - this.#savedAt <= this.timing.lease / 2))
+      return;
     this.#entering ??= this.#save({ running: true }).finally(() => (this.#entering = undefined));
     await this.#entering.catch((error: unknown) => {
       this.#active--;
@@ -165,7 +170,10 @@ export class Progress implements Place {
     const { running, strikes } = this.#row;
     const othersRun = running && this.#active > 0;
     const current =
-      this.#tracking && running === othersRun && strikes < STRIKES && this.ports.clock.now() - this.#savedAt < this.timing.poll;
+      this.#tracking &&
+      running === othersRun &&
+      strikes < STRIKES &&
+      this.ports.clock.now() - this.#savedAt < this.timing.poll;
     if (current) return;
     this.#row = { ...this.#row, running: othersRun, strikes: Math.min(strikes, STRIKES - 1) };
     this.#holding ??= this.#save({}).finally(() => (this.#holding = undefined));

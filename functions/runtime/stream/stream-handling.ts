@@ -12,7 +12,8 @@ export function streamHandling(
   createProcessor: (code: UserCode) => Processor,
 ): { processor: Processor; run: Run } {
   const { batch, probe } = module;
-  if (batch !== undefined && typeof batch !== "function") throw new TypeError("The handler's export batch is not a function.");
+  if (batch !== undefined && typeof batch !== "function")
+    throw new TypeError("The handler's export batch is not a function.");
   const processor = createProcessor({ default: batch ? singly(batch) : module.default, probe } as UserCode);
   const run = batch ? inBulk(processor, batch) : order === "key" ? byKey(processor, concurrency) : oneByOne(processor);
   return { processor, run };

@@ -1,6 +1,6 @@
 import type { ServiceBusSender } from "@azure/service-bus";
 import { readCounts } from "../../azure/counts";
-import { resend, Subscription } from "../../azure/topic";
+import { resend, serviceBusClient, Subscription } from "../../azure/topic";
 import { EXTRA_TICKET, RESERVED, tierAbove, UNROUTED } from "../../contract/routing";
 import { CONNECTIONS, type WatchedQueue, type WatchedTier } from "../../contract/settings";
 import { type AgingPorts, promote } from "../../runtime/watcher/aging";
@@ -14,7 +14,7 @@ const PROMOTION_LOCK_MS = 60_000;
 
 /** Measures backlogs, promotes old messages, makes up a pool's tickets, and says when a draining tier is empty. */
 export function queueChores({ topic: topicName, pooled, tiers: watched }: WatchedQueue, watcher: string): Chore[] {
-  const bus = connections.serviceBus(CONNECTIONS.serviceBus);
+  const bus = serviceBusClient(connections.namespace(CONNECTIONS.serviceBus));
   const topic = bus.createSender(topicName);
   const tiers = watched.map((tier) => ({
     ...tier,

@@ -1,5 +1,6 @@
 import { Connections, fromSettings } from "../../../functions/azure/connections";
 import { publisher } from "../../../functions/azure/event-grid";
+import { serviceBusClient } from "../../../functions/azure/topic";
 
 function signedIn(name, part, address) {
   const asked = [];
@@ -51,7 +52,8 @@ test("a container and a namespace are given the identity", async () => {
   await connections.container("X").credential.getToken("scope");
   expect(asked).toEqual([["client-1", "scope"]]);
   expect(
-    signedIn("X", "fullyQualifiedNamespace", "bus.invalid").connections.serviceBus("X").fullyQualifiedNamespace,
+    serviceBusClient(signedIn("X", "fullyQualifiedNamespace", "bus.invalid").connections.namespace("X"))
+      .fullyQualifiedNamespace,
   ).toBe("bus.invalid");
 });
 

@@ -82,14 +82,18 @@ class Simulation {
     const items = [input].flat();
     const numbers = items.map((item) => this.numberOf(item));
     const note = () =>
-      numbers.forEach((n) => this.killedUnder.set(n, (this.killedUnder.get(n) ?? 0) + Number(process.killedFromOutside === true)));
+      numbers.forEach((n) =>
+        this.killedUnder.set(n, (this.killedUnder.get(n) ?? 0) + Number(process.killedFromOutside === true)),
+      );
     process.onDeath.push(note);
     await this.world.sleep(40 + (numbers[0] % 4) * 7 * (this.source === "by key"));
     if (!process.alive) return NEVER;
     // Its mark is cleared a moment later.
     this.world.after(10, () => process.onDeath.splice(process.onDeath.indexOf(note), 1));
     if (numbers.some((n) => this.natures[n] === "deadly")) return (process.kill(), NEVER);
-    const failed = items.map((event) => ({ event, error: this.errorOf(this.numberOf(event)) })).filter(({ error }) => error);
+    const failed = items
+      .map((event) => ({ event, error: this.errorOf(this.numberOf(event)) }))
+      .filter(({ error }) => error);
     if (failed.length > 0 && this.source !== "in bulk, returning failures") throw failed[0].error;
     this.arrivals.push(...numbers.filter((n) => !failed.some(({ event }) => this.numberOf(event) === n)));
     return failed;

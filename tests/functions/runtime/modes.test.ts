@@ -28,7 +28,8 @@ describe("order: key", () => {
     const world = new World({ order: "key" });
     const seen = [];
     let down = true;
-    const handler = ({ sequenceNumber }) => (down && sequenceNumber === 3 ? Promise.reject(refused()) : seen.push(sequenceNumber));
+    const handler = ({ sequenceNumber }) =>
+      down && sequenceNumber === 3 ? Promise.reject(refused()) : seen.push(sequenceNumber);
     const first = world.process(handler);
     const held = first.batch(0, 8);
     await world.advance(20_000);
@@ -61,7 +62,11 @@ describe("a batch handler", () => {
       if (numbers(events).includes(80)) throw new Error("bug");
       written.push(...numbers(events));
     });
-    expect([state, poisoned(world), written]).toEqual(["returned", [37, 80], range(0, 99).filter((n) => n !== 37 && n !== 80)]);
+    expect([state, poisoned(world), written]).toEqual([
+      "returned",
+      [37, 80],
+      range(0, 99).filter((n) => n !== 37 && n !== 80),
+    ]);
     expect(calls.length).toBeLessThan(40);
   });
 
@@ -70,17 +75,24 @@ describe("a batch handler", () => {
     ["ids", ({ id }) => id],
     ["events with errors", (event) => ({ event, error: new Error("bug") })],
   ])("failures returned as %s are tried alone, and the others never again", async (_shape, shape) => {
-    const { world, calls } = await run((events) => events.filter(({ sequenceNumber }) => sequenceNumber === 5).map(shape), 9);
+    const { world, calls } = await run(
+      (events) => events.filter(({ sequenceNumber }) => sequenceNumber === 5).map(shape),
+      9,
+    );
     expect([calls, poisoned(world)]).toEqual([[range(0, 9), [5], [5], [5]], [5]]);
   });
 
   test("a list of anything else is not taken for success", async () => {
     const { world } = await run(() => [{ itemIdentifier: "0-1" }], 1);
-    expect(world.poisoned.map(({ error }) => error.message)).toEqual(Array(2).fill("batch() returned something that is not one of its events"));
+    expect(world.poisoned.map(({ error }) => error.message)).toEqual(
+      Array(2).fill("batch() returned something that is not one of its events"),
+    );
   });
 
   test("an outage holds the batch whole, and sets nothing aside", async () => {
-    const { world, calls, state } = await run((_events, world) => (world.signals.length < 4 ? Promise.reject(refused()) : undefined));
+    const { world, calls, state } = await run((_events, world) =>
+      world.signals.length < 4 ? Promise.reject(refused()) : undefined,
+    );
     expect([state, world.poisoned, calls]).toEqual(["returned", [], Array(5).fill(range(0, 99))]);
   });
 

@@ -135,7 +135,11 @@ export class World {
     };
     const handle = (item, context) => handler(item, context, process);
     const module = { [this.settings.bulk ? "batch" : "default"]: handle, probe };
-    const { processor, run } = streamHandling(module, this.settings, (code) => new Processor(code, this.settings, ports));
+    const { processor, run } = streamHandling(
+      module,
+      this.settings,
+      (code) => new Processor(code, this.settings, ports),
+    );
     const messages = new MessageConsumer(processor);
     const readCheckpoint = remote((partitionId) => this.checkpoints.get(partitionId));
     const stream = new StreamConsumer(processor, { group: "group", run, readCheckpoint });

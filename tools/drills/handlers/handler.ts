@@ -6,7 +6,9 @@ import type { Payload, Write } from "../rig/payload";
 const STEP_MS = 50;
 
 /** An ordinary handler of one item or of a batch, plus the faults that only a handler can have. */
-export function drillHandler(fixed: boolean): (input: Message | StreamEvent | StreamEvent[], context: HandlerContext) => Promise<void> {
+export function drillHandler(
+  fixed: boolean,
+): (input: Message | StreamEvent | StreamEvent[], context: HandlerContext) => Promise<void> {
   return async (input, context) => {
     const writes: Write[] = [];
     for (const item of [input].flat()) {
@@ -20,7 +22,8 @@ export function drillHandler(fixed: boolean): (input: Message | StreamEvent | St
       }
       const { id, redriven } = item;
       if (context.shadow) context.log(`Would write ${ref}.`);
-      else writes.push({ ref, fault, id, redriven, attempt: context.attempt, ...("tier" in item && { tier: item.tier }) });
+      else
+        writes.push({ ref, fault, id, redriven, attempt: context.attempt, ...("tier" in item && { tier: item.tier }) });
     }
     if (writes.length === 0) return;
 

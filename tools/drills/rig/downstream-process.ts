@@ -35,8 +35,13 @@ async function serve(request: IncomingMessage, response: ServerResponse): Promis
   }
 
   const accept = (): void => {
-    const defaults = { id: decodeURIComponent(String(request.headers["idempotency-key"])), attempt: 1, redriven: false };
-    for (const { write, overlapped } of items) send({ arrival: { ...defaults, ...write, app, writer, overlapped, at: Date.now() } });
+    const defaults = {
+      id: decodeURIComponent(String(request.headers["idempotency-key"])),
+      attempt: 1,
+      redriven: false,
+    };
+    for (const { write, overlapped } of items)
+      send({ arrival: { ...defaults, ...write, app, writer, overlapped, at: Date.now() } });
     response.end();
   };
   const workMs = Math.max(...items.map(({ fault, seen }) => fault.workMs?.[seen.begun++] ?? fault.workMs?.at(-1) ?? 0));

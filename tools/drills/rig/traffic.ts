@@ -72,7 +72,9 @@ export class Traffic {
     const items: Sent[] = [];
     for (const start = Date.now(); items.length < count;) {
       const [index, round] = [this.#events % partitions, Math.floor(this.#events++ / partitions)];
-      const partitionKey = this.keyed ? KEYS.filter((key) => hub.indexOf(key) === index)[round % KEYS_PER_PARTITION] : undefined;
+      const partitionKey = this.keyed
+        ? KEYS.filter((key) => hub.indexOf(key) === index)[round % KEYS_PER_PARTITION]
+        : undefined;
       const partition = String(index);
       const item = { ...this.#item(this.consumer, script?.(items.length)), partition, lane: partitionKey ?? partition };
       await this.#hub.sendBatch([{ body: item.bytes }], partitionKey ? { partitionKey } : { partitionId: partition });

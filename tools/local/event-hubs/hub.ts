@@ -93,7 +93,9 @@ export class Hub {
   }
 
   publish(messages: readonly Message[], partitionKey: string | undefined, chosen?: Partition): void {
-    const partition = chosen ?? this.partitions[partitionKey === undefined ? this.#turn++ % this.partitions.length : this.indexOf(partitionKey)];
+    const partition =
+      chosen ??
+      this.partitions[partitionKey === undefined ? this.#turn++ % this.partitions.length : this.indexOf(partitionKey)];
     partition?.expireBefore(Date.now() - this.#retentionMs);
     partition?.append(messages, partitionKey);
   }

@@ -35,9 +35,9 @@ export class App {
       const folder = mkdtempSync(join(this.options.scratch, "app-"));
       const files = unzipSync(zip);
       for (const [name, content] of Object.entries(files)) {
- mkdirSync(dirname(join(folder, name)), { recursive: true });
- writeFileSync(join(folder, name), content);
- }
+        mkdirSync(dirname(join(folder, name)), { recursive: true });
+        writeFileSync(join(folder, name), content);
+      }
       this.#code = {
         ...configuration,
         folder,
