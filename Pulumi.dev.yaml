@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=stack.schema.json
 config:
   azure-native:location: westeurope
   switchyard:tiers: # most urgent first; the first match wins

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=stack.schema.json
 config:
   azure-native:location: westeurope
   switchyard:protect: true # Pulumi refuses to delete whatever holds data

@@ -16,10 +16,10 @@ function layer(folder, allowed, packages = []) {
 }
 
 module.exports = defineConfig(
-  { ignores: [".switchyard", "coverage"] },
+  { ignores: [".switchyard", "coverage", "dist"] },
   js.configs.recommended,
   { files: ["**/*.js"], languageOptions: { sourceType: "commonjs", globals: { __dirname: "readonly" } } },
-  { files: ["tests/**/*.ts"], extends: [ts.configs.recommended] },
+  { files: ["{templates,tests}/**/*.ts"], extends: [ts.configs.recommended] },
   {
     files: ["{functions,infra,policies,tools}/**/*.ts"],
     extends: [ts.configs.strictTypeChecked],

@@ -1,6 +1,6 @@
 const shared = {
   transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2023" } }] },
-  modulePathIgnorePatterns: ["/\\.switchyard/"],
+  modulePathIgnorePatterns: ["/\\.switchyard/", "<rootDir>/dist/"],
 };
 
 module.exports = {
@@ -11,7 +11,7 @@ module.exports = {
       ...shared,
       displayName: "unit",
       testMatch: ["<rootDir>/tests/**/*.test.ts"],
-      testPathIgnorePatterns: ["/tests/(modes|engine|checkov)/", "\\.local\\.test\\.ts$"],
+      testPathIgnorePatterns: ["/tests/(modes|engine|checkov|install)/", "\\.local\\.test\\.ts$"],
     },
     // These start the local stack.
     { ...shared, displayName: "local", testMatch: ["<rootDir>/tests/**/*.local.test.ts"] },
@@ -19,6 +19,8 @@ module.exports = {
     { ...shared, displayName: "modes", testMatch: ["<rootDir>/tests/modes/*.test.ts"] },
     // These need the Pulumi CLI.
     { ...shared, displayName: "engine", testMatch: ["<rootDir>/tests/engine/**/*.test.ts"] },
+    // These need the Pulumi CLI, git and the npm registry.
+    { ...shared, displayName: "install", testMatch: ["<rootDir>/tests/install/*.test.ts"] },
     // These need Checkov.
     { ...shared, displayName: "checkov", testMatch: ["<rootDir>/tests/checkov/**/*.test.ts"] },
   ],

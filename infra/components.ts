@@ -11,6 +11,9 @@ export type {
   TierOptions,
   WindowOptions,
 } from "./config/options";
+export type { Principal } from "./foundation/grants";
+export type { Transform } from "./foundation/transform";
+export { fromStackFile, type ProgramOutputs } from "./program";
 export { Foundation, type FoundationArgs } from "./foundation/foundation";
 export { PriorityQueue, type PriorityQueueArgs } from "./priority/priority-queue";
 export { EventStream, type EventStreamArgs } from "./stream/event-stream";

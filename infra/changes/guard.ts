@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import { storeProviderModule } from "../hosting/provider-module";
 import type * as checker from "./check";
@@ -31,7 +30,7 @@ const provider = {
  */
 export class ChangeGuard extends pulumi.dynamic.Resource {
   constructor(name: string, { fixed = [], holders = [], discard = [] }: GuardArgs, parent: pulumi.Resource) {
-    const { folder, hash } = storeProviderModule(join(__dirname, "check"));
+    const { folder, hash } = storeProviderModule("infra/changes/check");
     const inputs = { fixed, holders, discard, folder, checker: hash };
     super(provider, name, inputs, { parent }, "switchyard", "ChangeGuard");
   }

@@ -1,21 +1,19 @@
 /** The keys that every app has: a tier or a consumer. */
 import type { z } from "zod";
 import { ROLES } from "../../functions/contract/roles";
+import { dictionary, list, section } from "./collections";
 import {
   Advice,
   choice,
   deferrable,
-  dictionary,
   duration,
   field,
   flag,
   integer,
   isDeferred,
-  list,
   matching,
   nearest,
   readDuration,
-  section,
   textOf,
 } from "./fields";
 import type { Text } from "./options";
@@ -38,19 +36,23 @@ export const name = field(
   },
 );
 
-const role = field("Use a built-in role's name, or a role's GUID.", (value) => {
-  const text = textOf(value)?.toLowerCase();
-  if (!text) return undefined;
-  const guid = GUID.test(text) ? text : Object.entries(ROLES).find(([known]) => known.toLowerCase() === text)?.[1];
-  if (!guid) throw new Advice(`Use its GUID, or a name that Switchyard knows. ${nearest(text, Object.keys(ROLES))}`);
-  return guid;
-});
+const role = field(
+  "Use a built-in role's name, or a role's GUID.",
+  (value) => {
+    const text = textOf(value)?.toLowerCase();
+    if (!text) return undefined;
+    const guid = GUID.test(text) ? text : Object.entries(ROLES).find(([known]) => known.toLowerCase() === text)?.[1];
+    if (!guid) throw new Advice(`Use its GUID, or a name that Switchyard knows. ${nearest(text, Object.keys(ROLES))}`);
+    return guid;
+  },
+  { hint: { type: "string", examples: Object.keys(ROLES) } },
+);
 
 const env = dictionary(
   field<Text>(
     "Use text, a number, or true or false.",
     (value) => (typeof value === "string" || isDeferred(value) ? value : textOf(value)),
-    true,
+    { secret: true, hint: { type: ["string", "number", "boolean", "object"] } },
   ),
   (key) => {
     if (!/^[a-z_][\w.]*$/i.test(key))
@@ -71,10 +73,14 @@ const breaker = section({
   resumeAfter: resumeAfter.prefault("1m"),
 });
 
+function path(advice: string): z.ZodType<string> {
+  return field(advice, (value) => textOf(value)?.replaceAll("\\", "/") || undefined);
+}
+
 export const appShape = {
-  handler: field("Use the path of a module.", (value) =>
-    textOf(value) ? textOf(value)?.replaceAll("\\", "/") : undefined,
-  ).optional(),
+  handler: path("Use the path of a module.").optional(),
+  include: list(path("Use the path of a file or a folder, or a glob."), 100).prefault([]),
+  external: list(matching(/^(@[\w.-]+\/)?\w[\w.-]*$/, "Use the name of an npm package."), 50).prefault([]),
   maxInstances: integer(1, 1000).optional(),
   memoryMb: choice(512, 2048, 4096).optional(),
   alwaysReady: integer(0, 1000).optional(),

@@ -1,18 +1,7 @@
 import { z } from "zod";
 import { GUID } from "./app";
-import {
-  choice,
-  deferrable,
-  dictionary,
-  field,
-  flag,
-  list,
-  matching,
-  report,
-  type Reporter,
-  section,
-  textOf,
-} from "./fields";
+import { dictionary, list, section } from "./collections";
+import { choice, deferrable, field, flag, matching, report, type Reporter, textOf } from "./fields";
 import { network } from "./network";
 import type { Unchecked } from "./partial";
 

@@ -1,5 +1,7 @@
 import { z } from "zod";
-import { choice, isMap, list, matching, parseInto, report, section } from "./fields";
+import { list, parseInto, section } from "./collections";
+import { choice, isMap, matching, report } from "./fields";
+import { hinted, jsonSchemaOf } from "./hints";
 
 /** The zone that each kind of private endpoint is registered in. */
 export const DNS_ZONES = {
@@ -44,8 +46,13 @@ const own = section({ appSubnet: subnet, endpointSubnet: subnet, dnsZones: list(
 
 export type OwnNetwork = z.output<typeof own>;
 
-export const network = z
-  .unknown()
-  .transform((value, context) =>
-    parseInto<OwnNetwork | "public" | "private">(context, isMap(value) ? own : choice("public", "private"), value),
-  );
+const side = choice("public", "private");
+
+export const network = hinted(
+  z
+    .unknown()
+    .transform((value, context) =>
+      parseInto<OwnNetwork | "public" | "private">(context, isMap(value) ? own : side, value),
+    ),
+  () => ({ anyOf: [side, own].map(jsonSchemaOf) }),
+);

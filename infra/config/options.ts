@@ -28,6 +28,10 @@ export interface RoleOptions {
 export interface AppOptions {
   /** A module whose default export handles one item; a path from the stack file's folder. @default the example handler */
   readonly handler?: string;
+  /** Files, folders or globs to ship too, from the stack file's folder. Each keeps its place relative to the handler. */
+  readonly include?: readonly string[];
+  /** Packages to install for linux-x64 instead of bundling them, as native modules need. */
+  readonly external?: readonly string[];
   /** On-demand instances, 1 to 1000. All Flex apps in a region share a quota of 250 cores. @default 40 */
   readonly maxInstances?: number;
   /** 512 (a quarter of a core), 2048 (one) or 4096 (two). @default 2048 */

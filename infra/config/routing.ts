@@ -45,6 +45,7 @@ export const match = field<Filter>(
     });
     return matchCondition(Object.fromEntries(entries));
   },
+  { hint: { anyOf: [{ const: "*" }, { type: "object" }] } },
 );
 
 export const filter = field(`Use a Service Bus SQL filter of up to ${LONGEST_FILTER} characters.`, (value) => {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { discardShape } from "./app";
-import { list, matching, report, type Reporter, section } from "./fields";
+import { list, section } from "./collections";
+import { matching, report, type Reporter } from "./fields";
 import { checkFoundation, type FoundationConfig, foundationShape } from "./foundation";
 import type { Unchecked } from "./partial";
 import { checkQueue, type QueueConfig, queueShape } from "./queue";
@@ -61,22 +62,21 @@ export function readQueue(input: unknown, shared = FOUNDATION_DEFAULTS): Reading
   })(input);
 }
 
-export const readStack: Reader<StackConfig> = reader(
-  section({
-    ...queueShape,
-    stream: section(streamShape).optional(),
-    ...foundationShape,
-    ...discardShape,
-    waivers: list(waiver, 200).optional(),
-  }),
-  (stack, reporter) => {
-    if (stack.tiers?.length === 0 && !("stream" in stack))
-      report(reporter, ["tiers"], "is missing, and so is stream. Set either, or both.");
-    checkQueue(stack, stack, reporter);
-    if (stack.stream) checkStream(stack.stream, stack.sku, ["stream"], reporter);
-    checkFoundation(stack, reporter);
-  },
-);
+export const stackSection = section({
+  ...queueShape,
+  stream: section(streamShape).optional(),
+  ...foundationShape,
+  ...discardShape,
+  waivers: list(waiver, 200).optional(),
+});
+
+export const readStack: Reader<StackConfig> = reader(stackSection, (stack, reporter) => {
+  if (stack.tiers?.length === 0 && !("stream" in stack))
+    report(reporter, ["tiers"], "is missing, and so is stream. Set either, or both.");
+  checkQueue(stack, stack, reporter);
+  if (stack.stream) checkStream(stack.stream, stack.sku, ["stream"], reporter);
+  checkFoundation(stack, reporter);
+});
 
 export function accept<Config>(source: string, { config, mistakes }: Reading<Config>): Config {
   if (mistakes.length > 0) throw new ConfigError(source, mistakes);

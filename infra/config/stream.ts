@@ -1,19 +1,8 @@
 import type { z } from "zod";
 import { appShape, name } from "./app";
 import { checkApps } from "./apps";
-import {
-  choice,
-  field,
-  flag,
-  integer,
-  list,
-  matching,
-  readDuration,
-  report,
-  type Reporter,
-  section,
-  textOf,
-} from "./fields";
+import { list, section } from "./collections";
+import { choice, field, flag, integer, matching, readDuration, report, type Reporter, textOf } from "./fields";
 import type { Sku } from "./foundation";
 import type { Unchecked, UncheckedList } from "./partial";
 import { lineage, startFrom } from "./start-from";

@@ -1,5 +1,6 @@
 import { DAYS, type Window } from "../../functions/contract/schedule";
-import { field, list, report, section, textOf } from "./fields";
+import { list, section } from "./collections";
+import { field, report, textOf } from "./fields";
 
 const DAY_SECONDS = 86_400;
 

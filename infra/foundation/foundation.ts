@@ -17,8 +17,9 @@ import { type Access, Grants, type Identity, identityOf, type Role } from "./gra
 import { azureName, digest, type NameKind, slug, SUFFIX_LENGTH } from "./names";
 import { PrivateNetwork } from "./network";
 import { Account } from "./storage";
+import { transforming, type TransformOptions } from "./transform";
 
-export type FoundationArgs = FoundationOptions;
+export type FoundationArgs = FoundationOptions & TransformOptions;
 
 /** What the systems of one stack share: a resource group, names, storage, monitoring and the means of tripping a breaker. */
 export class Foundation extends pulumi.ComponentResource {
@@ -53,11 +54,11 @@ export class Foundation extends pulumi.ComponentResource {
 
   constructor(
     readonly key: string,
-    args: FoundationArgs = {},
+    { transform, ...options }: FoundationArgs = {},
     opts?: pulumi.ComponentResourceOptions,
   ) {
-    const config = accept(`Foundation "${key}"`, readFoundation(args));
-    super("switchyard:index:Foundation", key, {}, opts);
+    const config = accept(`Foundation "${key}"`, readFoundation(options));
+    super("switchyard:index:Foundation", key, {}, transforming(transform, opts));
     const child = { parent: this };
     this.config = config;
     this.zoneRedundant = config.zoneRedundant ?? config.sku === "premium";

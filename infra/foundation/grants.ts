@@ -14,6 +14,20 @@ export interface Identity {
   readonly principalId: pulumi.Output<string>;
 }
 
+/** An object id, or anything that has one, such as a managed identity. It is taken for an app unless it says otherwise. */
+export type Principal =
+  | pulumi.Input<string>
+  | { readonly principalId: pulumi.Input<string>; readonly principalType?: "ServicePrincipal" | "Group" | "User" };
+
+export function granteeOf(key: string, owner: pulumi.Resource, principal: Principal): Grantee {
+  const isId = typeof principal === "string" || principal instanceof Promise || pulumi.Output.isInstance(principal);
+  const { principalId, principalType } = (isId ? { principalId: principal } : principal) as Omit<
+    Grantee,
+    "key" | "owner"
+  >;
+  return { key, owner, principalId, principalType };
+}
+
 /** Whoever can be granted a role. */
 export interface Grantee extends Pick<Identity, "key" | "owner"> {
   readonly principalId: pulumi.Input<string>;

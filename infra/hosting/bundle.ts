@@ -13,12 +13,18 @@ export interface AppCode {
   readonly trigger: Trigger;
   /** One handler, or one for each tier of a pool. */
   readonly handlers?: CompiledHandler | ReadonlyMap<string, CompiledHandler>;
+  /** What it includes, and its external packages. */
+  readonly files?: Files;
 }
 
 const OURS = "_switchyard";
 
 /** The zip that is deployed: same source, same bytes. */
-export function bundleApp(root: string, { trigger, handlers = new Map() }: AppCode, hostJson: object): Bundle {
+export function bundleApp(
+  root: string,
+  { trigger, handlers = new Map(), files: beside = {} }: AppCode,
+  hostJson: object,
+): Bundle {
   const all = "code" in handlers ? [handlers] : [...handlers.values()];
   const load = (handler: CompiledHandler): string => `require(${JSON.stringify(`../${placeOf(handler)}`)})`;
   const argument =
@@ -26,6 +32,7 @@ export function bundleApp(root: string, { trigger, handlers = new Map() }: AppCo
       ? load(handlers)
       : `{ ${[...handlers].map(([tier, handler]) => `${JSON.stringify(tier)}: ${load(handler)}`).join(", ")} }`;
   const files: Files = {
+    ...beside,
     "host.json": Buffer.from(JSON.stringify(hostJson, null, 2)),
     "package.json": Buffer.from(`{ "main": "${OURS}/index.js" }`),
     [`${OURS}/index.js`]: Buffer.from(`require("./runtime.js").register(${argument});\n`),
@@ -33,9 +40,9 @@ export function bundleApp(root: string, { trigger, handlers = new Map() }: AppCo
     ...Object.fromEntries(all.map((handler) => [placeOf(handler), handler.code])),
   };
   const hash = keep(root, zipOf(files), "zip");
-  const sources = all
-    .flatMap(({ inputs }) => inputs)
-    .filter((file) => !file.includes("node_modules/") && file !== "<stdin>");
+  const sources = [...all.flatMap(({ inputs }) => inputs), ...Object.keys(beside)].filter(
+    (file) => !file.includes("node_modules/") && file !== "<stdin>",
+  );
   keepAs(root, `${hash}.json`, JSON.stringify(sources));
   return { hash };
 }

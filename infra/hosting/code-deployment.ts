@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import type { Bundle } from "./bundle";
 import type * as deployer from "./deploy/main";
@@ -36,7 +35,7 @@ export class CodeDeployment extends pulumi.dynamic.Resource {
     bundle: pulumi.Input<Bundle>,
     opts: pulumi.CustomResourceOptions,
   ) {
-    const { folder, hash: deployer } = storeProviderModule(join(__dirname, "deploy", "main"));
+    const { folder, hash: deployer } = storeProviderModule("infra/hosting/deploy/main");
     const inputs = { siteId, hash: pulumi.output(bundle).hash, folder, deployer };
     super(provider, name, inputs, opts, "switchyard", "CodeDeployment");
   }

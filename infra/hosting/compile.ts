@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { type BuildFailure, type BuildOptions, buildSync, type Message, type Metafile } from "esbuild";
+import { nativePackages, packageOf } from "./native";
 
-export const PACKAGE_ROOT = join(__dirname, "..", "..");
+/** Apps are always bundled from the TypeScript source, whether this file runs from there or from dist. */
+export const PACKAGE_ROOT = dirname(require.resolve("switchyard/package.json"));
 
 export interface Compiled {
   readonly code: Uint8Array;
@@ -67,9 +69,9 @@ export function compileTrigger(trigger: Trigger): Compiled {
   });
 }
 
-export function compileHandler(root: string, handler: string): CompiledHandler {
+export function compileHandler(root: string, handler: string, external: string[] = []): CompiledHandler {
   const file = resolve(root, handler);
-  return oncePerRun(["handler", root, file], () => {
+  return oncePerRun(["handler", root, file, external], () => {
     if (!existsSync(file)) throw new HandlerError(`There is no file ${handler} in ${root}.`);
     // Naming both is what makes esbuild say if the module lacks one.
     const entry = `import * as exported from ${specifier(root, file)};
@@ -80,8 +82,11 @@ export function compileHandler(root: string, handler: string): CompiledHandler {
           switchyard: join(PACKAGE_ROOT, "functions", "index.ts"),
           "switchyard/producer": join(PACKAGE_ROOT, "functions", "azure", "producer.ts"),
         },
+        external,
         logOverride: { "import-is-undefined": "warning" },
       });
+      const [native] = nativePackages(root, Object.keys(metafile.inputs));
+      if (native) throw unbundlable(handler, native);
       const path = metafile.inputs["<stdin>"]?.imports[0]?.path ?? "";
       // esbuild takes a file with no exports at all for CommonJS, and does not object.
       const has = (name: string): boolean =>
@@ -94,12 +99,21 @@ export function compileHandler(root: string, handler: string): CompiledHandler {
         exports: { default: has("default"), batch: has("batch") },
       };
     } catch (error) {
-      const causes = (error as Partial<BuildFailure>).errors?.map(({ location, text }) =>
+      const { errors } = error as Partial<BuildFailure>;
+      const binary = errors?.find(({ text }) => /\.node\b/.test(text));
+      if (binary) throw unbundlable(handler, packageOf(binary.location?.file ?? "")?.name ?? "a package");
+      const causes = errors?.map(({ location, text }) =>
         location && location.file !== "<stdin>" ? `${location.file}:${location.line}: ${text}` : text,
       );
       throw causes ? new HandlerError(`${handler} does not compile: ${causes.join("; ")}`, { cause: error }) : error;
     }
   });
+}
+
+function unbundlable(handler: string, name: string): HandlerError {
+  return new HandlerError(
+    `${handler} imports ${name}, a native module, which cannot be bundled. List it under external.`,
+  );
 }
 
 function build(

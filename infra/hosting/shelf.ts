@@ -27,6 +27,7 @@ export function keepAs(root: string, name: string, content: Uint8Array | string)
 
 function sweep(folder: string): void {
   mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, "..", ".gitignore"), "*\n");
   for (const file of readdirSync(folder).map((each) => join(folder, each))) {
     if (Date.now() - (statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? Infinity) > KEPT_MS)
       rmSync(file, { force: true });

@@ -9,13 +9,15 @@ import type { DiscardOptions, QueueOptions } from "../config/options";
 import { conditionOf } from "../config/routing";
 import { accept, readQueue } from "../config/schema";
 import { Foundation } from "../foundation/foundation";
+import { type Access, granteeOf, type Grants, type Principal } from "../foundation/grants";
+import { transforming, type TransformOptions } from "../foundation/transform";
 import { queueHandlerMistakes } from "../hosting/handlers";
 import { declareTimerApp } from "../hosting/timer-app";
 import { queueDuties } from "./queue-duties";
 import { declareDedicatedApp, declarePool, declareTier, type Surroundings } from "./tier-apps";
 import { Topic } from "./topic";
 
-export interface PriorityQueueArgs extends QueueOptions, DiscardOptions {
+export interface PriorityQueueArgs extends QueueOptions, DiscardOptions, TransformOptions {
   /** @default one of its own */
   readonly foundation?: Foundation;
 }
@@ -45,16 +47,18 @@ export interface QueueOutputs {
  */
 export class PriorityQueue extends pulumi.ComponentResource {
   readonly outputs: QueueOutputs;
+  readonly #grants: Grants;
+  readonly #sending: Access;
 
   constructor(
-    key: string,
-    { foundation: shared, ...options }: PriorityQueueArgs,
+    private readonly key: string,
+    { foundation: shared, transform, ...options }: PriorityQueueArgs,
     opts?: pulumi.ComponentResourceOptions,
   ) {
     const reading = readQueue(options, shared?.config);
     reading.mistakes.push(...queueHandlerMistakes(reading.config));
     const { tiers: configs, scheduling, pool, sender, discard } = accept(`PriorityQueue "${key}"`, reading);
-    super("switchyard:index:PriorityQueue", key, {}, opts);
+    super("switchyard:index:PriorityQueue", key, {}, transforming(transform, opts));
     const foundation = shared ?? new Foundation(key, {}, { parent: this });
     const keyOf = (tier: string): string => `${key}-tier-${tier}`;
     const holders = configs.map(({ name, draining }) => ({
@@ -84,6 +88,7 @@ export class PriorityQueue extends pulumi.ComponentResource {
       this,
     );
     if (sender) declareSender(`${key}-sender`, surroundings);
+    [this.#grants, this.#sending] = [foundation.grants, topic.sending()];
     foundation.allow("producers", topic.sending());
     foundation.allow("operators", topic.sending(), topic.receivingAll(), topic.counting());
 
@@ -108,6 +113,11 @@ export class PriorityQueue extends pulumi.ComponentResource {
       ),
     };
     this.registerOutputs(this.outputs);
+  }
+
+  /** Lets a principal send to the topic, and do nothing else. `name` tells this grant from others, and must not change. */
+  allowSend(name: string, principal: Principal): pulumi.Resource {
+    return this.#grants.grant(granteeOf(`${this.key}-producer-${name}`, this, principal), this.#sending);
   }
 }
 

@@ -24,7 +24,7 @@ import type { Foundation } from "../foundation/foundation";
 import type { Access } from "../foundation/grants";
 import type { Store } from "../foundation/storage";
 import { bundleApp } from "../hosting/bundle";
-import { handlerFor } from "../hosting/handlers";
+import { filesFor, handlerFor } from "../hosting/handlers";
 import { poolHost, tierHost } from "../hosting/host-json";
 import { projectRoot } from "../hosting/project";
 import type { Topic } from "./topic";
@@ -82,7 +82,7 @@ export function declareDedicatedApp(tier: Tier, { foundation, topic, parent }: S
   };
   const bundle = bundleApp(
     projectRoot(),
-    { trigger: "tier", handlers: handlerFor("tier", config.handler) },
+    { trigger: "tier", handlers: handlerFor("tier", config), files: filesFor(config) },
     tierHost(settings),
   );
   const connections = {
@@ -102,7 +102,7 @@ export function declarePool(
   }: { scheduling: PoolSettings["scheduling"]; pool: GivenApp | undefined; tiers: readonly Tier[] },
   { foundation, topic, parent }: Surroundings,
 ): GuardedApp {
-  const pool = withDefaults(given ?? { paused: false, env: {}, roles: [] });
+  const pool = withDefaults(given ?? { paused: false, env: {}, roles: [], include: [], external: [] });
   const settings: PoolSettings = {
     ...workerSettings(key, pool),
     topic: TOPIC,
@@ -127,10 +127,12 @@ export function declarePool(
     roles: members.flatMap(({ roles }) => roles),
   };
 
-  const handlers = new Map(
-    tiers.map(({ config }) => [config.name, handlerFor("tier", config.handler ?? pool.handler)]),
+  const handlers = new Map(tiers.map(({ config }) => [config.name, handlerFor("tier", config, pool)]));
+  const bundle = bundleApp(
+    projectRoot(),
+    { trigger: "pool", handlers, files: filesFor(...members) },
+    poolHost(settings),
   );
-  const bundle = bundleApp(projectRoot(), { trigger: "pool", handlers }, poolHost(settings));
   // When an instance dies, its tickets must be back as soon as its messages are.
   const lockMs = Math.min(...tiers.map(({ config }) => config.lockDuration));
   const tickets = topic.subscribe({ subscription: TICKETS, filter: ALWAYS }, { lockMs, dispensable: true }).receiving;

@@ -14,7 +14,7 @@ import { childName } from "../foundation/names";
 import type { Account, Store } from "../foundation/storage";
 import { bundleApp } from "../hosting/bundle";
 import type { Connection, Deferred } from "../hosting/function-app";
-import { handlerFor } from "../hosting/handlers";
+import { filesFor, handlerFor } from "../hosting/handlers";
 import { consumerHost } from "../hosting/host-json";
 import { projectRoot } from "../hosting/project";
 import type { Group, Hub } from "./hub";
@@ -75,7 +75,7 @@ export function declareConsumer(key: string, config: ConsumerConfig, span: Span,
       access: [{ role: "Storage Queue Data Contributor", target: redrive }],
     },
   };
-  const code = { trigger: "consumer", handlers: handlerFor("consumer", config.handler) } as const;
+  const code = { trigger: "consumer", handlers: handlerFor("consumer", config), files: filesFor(config) } as const;
   const bundle = pulumi
     .output(span.startsAt)
     .apply((startsAt) => bundleApp(projectRoot(), code, consumerHost(worker, config.batchSize, startsAt)));

@@ -9,13 +9,15 @@ import { accept, readStream } from "../config/schema";
 import { lineage } from "../config/start-from";
 import { type ConsumerConfig, hubDefaults, type StreamConfig } from "../config/stream";
 import { Foundation } from "../foundation/foundation";
+import { type Access, granteeOf, type Grants, type Principal } from "../foundation/grants";
+import { transforming, type TransformOptions } from "../foundation/transform";
 import { Account } from "../foundation/storage";
 import { handlerMistakes } from "../hosting/handlers";
 import { type Consumer, declareConsumer, type Stream } from "./consumer";
 import { declareHub, existingHub, ownerGrant } from "./hub";
 import { streamDuties } from "./stream-duties";
 
-export interface EventStreamArgs extends StreamOptions, DiscardOptions {
+export interface EventStreamArgs extends StreamOptions, DiscardOptions, TransformOptions {
   /** @default one of its own */
   readonly foundation?: Foundation;
 }
@@ -54,16 +56,18 @@ export interface StreamOutputs {
  */
 export class EventStream extends pulumi.ComponentResource {
   readonly outputs: StreamOutputs;
+  readonly #grants: Grants;
+  readonly #sending: Access | undefined;
 
   constructor(
     private readonly key: string,
-    { foundation: shared, ...options }: EventStreamArgs,
+    { foundation: shared, transform, ...options }: EventStreamArgs,
     opts?: pulumi.ComponentResourceOptions,
   ) {
     const reading = readStream(options, shared?.config);
     reading.mistakes.push(...handlerMistakes("consumer", reading.config.consumers, "consumers"));
     const config = accept(`EventStream "${key}"`, reading);
-    super("switchyard:index:EventStream", key, {}, opts);
+    super("switchyard:index:EventStream", key, {}, transforming(transform, opts));
     const foundation = shared ?? new Foundation(key, {}, { parent: this });
     const { existing, discard } = config;
     const { partitions, retentionMs } = hubDefaults(config);
@@ -77,6 +81,7 @@ export class EventStream extends pulumi.ComponentResource {
     const hub = existing
       ? existingHub(existing, config.consumers, surroundings)
       : declareHub({ partitions, retentionMs }, surroundings);
+    [this.#grants, this.#sending] = [foundation.grants, hub.sending];
 
     const account = new Account(`${key}-checkpoints`, `cp${key}`, ["blob"], foundation, this);
     const checkpoints = account.container(`${key}-checkpoint-blobs`, CHECKPOINT_CONTAINER, {
@@ -121,6 +126,13 @@ export class EventStream extends pulumi.ComponentResource {
       ...(existing && ungranted.length > 0 && { ownerGrant: ownerGrant(existing, ungranted) }),
     };
     this.registerOutputs(this.outputs);
+  }
+
+  /** Lets a principal send to the hub, and do nothing else. `name` tells this grant from others, and must not change. */
+  allowSend(name: string, principal: Principal): pulumi.Resource {
+    if (!this.#sending)
+      throw new pulumi.RunError(`The hub of ${this.key} is another team's: only its owner grants sending.`);
+    return this.#grants.grant(granteeOf(`${this.key}-producer-${name}`, this, principal), this.#sending);
   }
 
   #declareConsumers(configs: readonly ConsumerConfig[], stream: Stream): Consumer[] {

@@ -20,6 +20,8 @@ export interface Hub {
   readonly name: string;
   /** Lets one see how far the partitions have got. Empty if the hub's owner has to grant it. */
   readonly reading: readonly Access[];
+  /** Absent on a hub that is not ours. */
+  readonly sending?: Access;
   groupOf(consumer: ConsumerConfig): Group;
 }
 
@@ -70,6 +72,7 @@ export function declareHub(
     host: namespace.serviceBusEndpoint.apply((endpoint) => new URL(endpoint).hostname),
     name: HUB,
     reading: [receiving(target)],
+    sending,
     groupOf: (consumer) => declareGroup(consumer, { ...place, eventHubName: hub.name }, target, surroundings),
   };
 }

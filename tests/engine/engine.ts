@@ -11,7 +11,8 @@ import { folderWith, ROOT } from "../helpers/project";
 import { serveProvider } from "./provider";
 import { serveSites, TOKEN } from "./sites";
 
-export async function startEngine(stack, files) {
+/** `project` is a folder that has its own program and packages. */
+export async function startEngine(stack, files, project = undefined) {
   const arm = new Arm();
   const hooks = { before() {}, after() {}, drift: () => ({}) };
   const [sites, azure, random] = await Promise.all([
@@ -19,21 +20,26 @@ export async function startEngine(stack, files) {
     serveProvider(arm, "3.28.0", hooks),
     serveProvider(arm, "4.21.6", hooks),
   ]);
-  const root = folderWith({
-    "Pulumi.yaml": readFileSync(join(ROOT, "Pulumi.yaml")),
-    "bin/az": `#!/bin/sh\ncase "$1 $2" in\n"cloud show") echo ${sites.url} ;;\n"account get-access-token") echo ${TOKEN} ;;\n*) exit 2 ;;\nesac\n`,
-    // With no language host, the engine starts a policy pack through this name.
-    "bin/pulumi-analyzer-policy-nodejs": `#!/bin/sh\nexec "${process.execPath}" "${require.resolve("@pulumi/pulumi/cmd/run-policy-pack")}" "$@"\n`,
-    "backend/.keep": "",
-    "infra/index.ts": `export = require(${JSON.stringify(join(ROOT, "infra"))});`,
-    ...files,
-  });
+  const root = folderWith(
+    {
+      "bin/az": `#!/bin/sh\ncase "$1 $2" in\n"cloud show") echo ${sites.url} ;;\n"account get-access-token") echo ${TOKEN} ;;\n*) exit 2 ;;\nesac\n`,
+      // With no language host, the engine starts a policy pack through this name.
+      "bin/pulumi-analyzer-policy-nodejs": `#!/bin/sh\nexec "${process.execPath}" "${require.resolve("@pulumi/pulumi/cmd/run-policy-pack")}" "$@"\n`,
+      "backend/.keep": "",
+      ...(!project && {
+        "Pulumi.yaml": readFileSync(join(ROOT, "Pulumi.yaml")),
+        "infra/index.ts": `export = require(${JSON.stringify(join(ROOT, "infra"))});`,
+      }),
+      ...files,
+    },
+    project,
+  );
   for (const name of ["az", "pulumi-analyzer-policy-nodejs"]) chmodSync(join(root, "bin", name), 0o755);
-  symlinkSync(join(ROOT, "node_modules"), join(root, "node_modules"));
+  if (!project) symlinkSync(join(ROOT, "node_modules"), join(root, "node_modules"));
 
   const env = {
     // The SDK ships the launcher of dynamic providers.
-    PATH: [join(root, "bin"), join(ROOT, "node_modules", "@pulumi", "pulumi"), process.env.PATH].join(delimiter),
+    PATH: [join(root, "bin"), join(root, "node_modules", "@pulumi", "pulumi"), process.env.PATH].join(delimiter),
     HOME: root,
     PULUMI_HOME: join(root, "home"),
     PULUMI_BACKEND_URL: `file://${join(root, "backend")}`,

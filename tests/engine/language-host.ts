@@ -10,7 +10,7 @@ import { parse } from "yaml";
 import { serveGrpc } from "./grpc";
 
 export function serveLanguageHost(root, { PATH }) {
-  const { nodeargs, typescript } = parse(readFileSync(join(root, "Pulumi.yaml"), "utf8")).runtime.options;
+  const { nodeargs, typescript = true } = parse(readFileSync(join(root, "Pulumi.yaml"), "utf8")).runtime.options ?? {};
   return serveGrpc(LanguageRuntimeService, {
     getPluginInfo: () => new PluginInfo().setVersion("1.0.0"),
     getRequiredPlugins: () => new GetRequiredPluginsResponse(),
@@ -37,7 +37,7 @@ export function serveLanguageHost(root, { PATH }) {
       ];
       await promisify(execFile)(
         process.execPath,
-        [...nodeargs.split(" "), require.resolve("@pulumi/pulumi/cmd/run"), ...args],
+        [...(nodeargs?.split(" ") ?? []), require.resolve("@pulumi/pulumi/cmd/run", { paths: [root] }), ...args],
         { cwd: request.getPwd(), env },
       );
       return new RunResponse();

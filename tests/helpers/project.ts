@@ -13,8 +13,7 @@ export const ROOT = join(__dirname, "..", "..");
 const folders = [];
 afterAll(() => folders.forEach((folder) => rmSync(folder, { recursive: true, force: true })));
 
-export function folderWith(files = {}) {
-  const root = mkdtempSync(join(tmpdir(), "switchyard-test-"));
+export function folderWith(files = {}, root = mkdtempSync(join(tmpdir(), "switchyard-test-"))) {
   folders.push(root);
   for (const [name, content] of Object.entries(files)) {
     mkdirSync(dirname(join(root, name)), { recursive: true });
@@ -35,7 +34,7 @@ export function planOf(config, files = {}, stack = "test") {
 }
 
 export function startCli(args, options = {}) {
-  const child = spawn(process.execPath, ["--require", "tsx/cjs", "tools/cli/main.ts", ...args], {
+  const child = spawn(process.execPath, [join(ROOT, "bin", "switchyard.js"), ...args], {
     cwd: ROOT,
     ...options,
   });

@@ -1,4 +1,5 @@
 /** Someone else's Pulumi program, which uses the components. */
+import { UserAssignedIdentity } from "@pulumi/azure-native/managedidentity";
 import { RandomString } from "@pulumi/random";
 import { EventStream, Foundation, PriorityQueue } from "../../infra/components";
 
@@ -7,5 +8,13 @@ const roles = [{ role: "Reader", scope: result.apply((name) => `/subscriptions/o
 new PriorityQueue("alone", { tiers: [{ name: "express", env: { NAME: result }, roles }] });
 
 const foundation = new Foundation("shared", { tags: { team: "orders" } });
-new PriorityQueue("orders", { foundation, tiers: ["express"] });
-new EventStream("orders", { foundation, consumers: ["express"] });
+const checkout = new UserAssignedIdentity("checkout", { ...foundation.placement, resourceName: "checkout" });
+new PriorityQueue("orders", { foundation, tiers: ["express"] }).allowSend("checkout", checkout);
+new EventStream("orders", {
+  foundation,
+  consumers: ["express"],
+  transform: {
+    eventHubs: { sku: { capacity: 4 } },
+    site: (name) => (name.endsWith("express") ? { siteConfig: { minTlsVersion: "1.3" } } : undefined),
+  },
+}).allowSend("checkout", checkout.principalId);

@@ -129,7 +129,10 @@ test("a pool is stored under these names, and keeps the tiers' subscriptions and
 });
 
 test("the components work in another program, alone or sharing a name and a foundation", async () => {
-  const plan = await planStack({ ...readStackFile(stackFile({})), program: join(__dirname, "own-program.ts") });
+  const plan = await planStack({
+    ...readStackFile(stackFile({})),
+    project: { name: "theirs", program: join(__dirname, "own-program.ts") },
+  });
   const { NAME } = settingsOf(plan, "alone-tier-express");
   expect(
     nodesOf(plan, TYPES.roleAssignment).filter(
@@ -137,6 +140,25 @@ test("the components work in another program, alone or sharing a name and a foun
     ),
   ).toHaveLength(1);
   expect(nodesOf(plan, TYPES.site).filter(({ inputs }) => inputs.tags.team === "orders")).toHaveLength(4);
+
+  const { principalId } = named(plan, TYPES.identity, "checkout").outputs;
+  const sending = nodesOf(plan, TYPES.roleAssignment).filter(({ inputs }) => inputs.principalId === principalId);
+  expect(
+    sending
+      .map(({ inputs }) => `${roleName(inputs.roleDefinitionId.slice(-36))} ${inputs.scope.split("/").at(-1)}`)
+      .sort(),
+  ).toEqual(["Azure Event Hubs Data Sender events", "Azure Service Bus Data Sender messages"]);
+
+  expect(named(plan, TYPES.eventHubs, "orders").inputs.sku).toEqual({
+    name: "Standard",
+    tier: "Standard",
+    capacity: 4,
+  });
+  expect(named(plan, TYPES.site, "orders-consumer-express").inputs.siteConfig).toMatchObject({
+    minTlsVersion: "1.3",
+    http20Enabled: true,
+  });
+  expect(named(plan, TYPES.site, "orders-stream-watcher").inputs.siteConfig.minTlsVersion).toBe("1.2");
 });
 
 test("the dev stack gives high the larger pool", async () => {

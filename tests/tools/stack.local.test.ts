@@ -99,7 +99,7 @@ describe("the poison store", () => {
 
   test("does not remove a record that was written again", async () => {
     const store = new PoisonStore(rig.poisonContainer("high"));
-    const stored = await store.get((await store.names().next()).value);
+    const stored = await store.get((await store.list().next()).value.name);
     await store.put(stored.record);
     await store.remove(stored);
     expect(await store.get(stored.name)).toBeDefined();

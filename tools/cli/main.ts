@@ -13,6 +13,7 @@ import { printable } from "./printable";
 const EXIT = { failed: 1, badInput: 2 };
 
 interface Commands {
+  init: typeof import("./init");
   plan: typeof import("./plan");
   dev: typeof import("./dev");
   demo: typeof import("./demo");
@@ -58,6 +59,10 @@ function group(name: string, description: string, example: string): Command {
 const YES = new Option("-y, --yes", "do not ask");
 
 program.commandsGroup("Without Azure:");
+
+group("init [folder]", "write a small Pulumi project, and keep any file that is there", "init")
+  .option("--json", "print the result as JSON")
+  .action((folder: string | undefined, options: CommonOptions) => load("init").init(folder ?? ".", options));
 
 command(program, "plan", "show what a stack would create, and run the policies", "plan --stack prod").action(
   (options: CommonOptions) => load("plan").plan(options),

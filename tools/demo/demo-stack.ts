@@ -18,6 +18,8 @@ export function demoStack(file: StackFile, downstream: Downstream): StackFile {
   const pooled = config.scheduling !== "dedicated";
   const plain = {
     handler: undefined,
+    include: undefined,
+    external: undefined,
     env: undefined,
     paused: undefined,
     window: undefined,

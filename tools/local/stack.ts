@@ -6,11 +6,12 @@ import { BUNDLES } from "../../infra/hosting/shelf";
 import { CODE_DEPLOYMENT, TYPES } from "../plan/arm/kinds";
 import { type Node, nodesOf, type SiteInputs } from "../plan/graph";
 import type { Plan } from "../plan/plan";
+import { InputError } from "../plan/stack-file";
 import { Access, DEVELOPER } from "./access";
 import { connectionString } from "./amqp/server";
 import { Cloud } from "./cloud";
 import { GridTopic } from "./event-grid/topic";
-import { App } from "./functions/app";
+import { App, IS_APP_PLATFORM } from "./functions/app";
 import { serveHttp } from "./gateway";
 import { Telemetry } from "./insights/telemetry";
 import type { HttpOutputs } from "./logic/run";
@@ -120,6 +121,8 @@ export class LocalStack extends EventEmitter<Events> {
 
   async #build(): Promise<void> {
     const { plan } = this;
+    if (!("insightsId" in plan.outputs))
+      throw new InputError("Only a program that exports `fromStackFile()` can run on this machine.");
     const scratch = mkdtempSync(join(tmpdir(), "switchyard-"));
     this.#cleanUps.push(() => rmSync(scratch, { recursive: true, force: true }));
     const access = new Access(plan);
@@ -176,6 +179,7 @@ export class LocalStack extends EventEmitter<Events> {
       ...Object.fromEntries(INHERITED.map((variable) => [variable, process.env[variable]])),
       // A handler's DefaultAzureCredential then uses the developer's login, and probes for no managed identity.
       AZURE_TOKEN_CREDENTIALS: "dev",
+      ...(!IS_APP_PLATFORM && { NODE_PATH: join(this.plan.root, "node_modules") }),
       ...(this.options.environment?.(settings, site.name) ?? settings),
     };
     return this.apps

@@ -6,7 +6,7 @@ import type {
   RegisterResourceResponse,
 } from "@pulumi/pulumi/proto/resource_pb";
 import { Arm, randomString } from "./arm/arm";
-import { MOMENT, type Properties } from "./arm/kinds";
+import { KINDS, MOMENT, type Properties } from "./arm/kinds";
 import type { Evaluation, PlannedResource } from "./plan";
 import { revealed } from "./secrets";
 import { programConfig, type StackFile } from "./stack-file";
@@ -62,13 +62,14 @@ async function evaluate(file: StackFile): Promise<void> {
     if (type.startsWith("random:"))
       return { id: name, state: randomString(`${file.stack} ${name}`, inputs as Properties) };
     if (type === MOMENT) return { id: name, state: { ...(inputs as Properties), time: file.now ?? LONG_AGO } };
-    if (!type.startsWith("azure-native:")) return { id: type.startsWith("pulumi:providers:") ? name : "", state: {} };
+    // A component, or something of the user's own that the model does not know.
+    if (!(type in KINDS)) return { id: name, state: inputs as Properties };
     const created = arm.create(type, arm.withDefaults(type, `${file.stack} ${name}`, revealed(inputs as Properties)));
     return { id: created.id, state: created.outputs };
   };
   await pulumi.runtime.setMocks(
     { newResource, call: ({ token, inputs }) => arm.invoke(token, inputs as Properties) },
-    "switchyard",
+    file.project?.name ?? "switchyard",
     file.stack,
   );
 
@@ -104,7 +105,7 @@ async function evaluate(file: StackFile): Promise<void> {
   const { values, secretKeys } = programConfig(file);
   pulumi.runtime.setAllConfig(values, secretKeys);
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- it must load after the mocks are set
-  await pulumi.runtime.runInPulumiStack(() => Promise.resolve(require(file.program ?? "../../infra")));
+  await pulumi.runtime.runInPulumiStack(() => Promise.resolve(require(file.project?.program ?? "../../infra")));
   await pulumi.runtime.disconnect();
 
   const planned = resources

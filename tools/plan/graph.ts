@@ -1,6 +1,5 @@
 import type * as pulumi from "@pulumi/pulumi";
-import type { QueueOutputs } from "../../infra/priority/priority-queue";
-import type { StreamOutputs } from "../../infra/stream/event-stream";
+import type { ProgramOutputs } from "../../infra/program";
 import type { Properties } from "./arm/kinds";
 import type { Plan, PlannedResource } from "./plan";
 import { revealed } from "./secrets";
@@ -25,14 +24,7 @@ export interface RuleInputs {
 }
 
 /** What `pulumi stack output` prints. */
-export interface StackOutputs {
-  readonly insightsId: string;
-  readonly breakerEvents: string;
-  /** By app. Secret. */
-  readonly restartPages: Readonly<Record<string, string>>;
-  readonly messages?: pulumi.Unwrap<QueueOutputs>;
-  readonly events?: pulumi.Unwrap<StreamOutputs>;
-}
+export type StackOutputs = pulumi.Unwrap<ProgramOutputs>;
 
 export function outputsOf(plan: Plan): StackOutputs {
   return revealed(plan.outputs) as unknown as StackOutputs;

@@ -3,6 +3,7 @@ import { basename, dirname, resolve } from "node:path";
 import { parse } from "yaml";
 import { isMap } from "../../infra/config/fields";
 import { NAMESPACE } from "../../infra/config/own-config";
+import { type Project, projectIn } from "./project-file";
 
 /** The user's input is wrong. The CLI prints the message alone and exits with 2. */
 export class InputError extends Error {
@@ -17,7 +18,7 @@ export interface StackFile {
   /** Handlers' paths start here. */
   readonly root: string;
   /** @default Switchyard's own */
-  readonly program?: string;
+  readonly project?: Project | undefined;
   /** The time of the deployment. @default long ago */
   readonly now?: string;
   /** As it stands under `config:`. */
@@ -50,10 +51,12 @@ export function readStackFile(path: string): StackFile {
   if (!isMap(content) || !isMap(content.config))
     throw new InputError(`${path} has no settings. They go under "config:", in lower case.`);
   // Pulumi gives a key with no namespace to the project.
+  const project = projectIn(dirname(path));
+  const own = project ? `${project.name}:` : NAMESPACE;
   const config = Object.entries(content.config).map(
-    ([key, value]) => [key.includes(":") ? key : NAMESPACE + key, value] as const,
+    ([key, value]) => [key.includes(":") ? key : own + key, value] as const,
   );
-  return { stack: stackNameOf(path), root: dirname(path), config: Object.fromEntries(config) };
+  return { stack: stackNameOf(path), root: dirname(path), project, config: Object.fromEntries(config) };
 }
 
 /** The config as Pulumi hands it to a program: all text, with the keys that hold a secret listed apart. */

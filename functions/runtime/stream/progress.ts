@@ -236,7 +236,8 @@ export class Progress implements Place {
   #save(change: Partial<ProgressRow>, seenAt = this.ports.clock.now()): Promise<void> {
     if (this.#left) return Promise.reject(takenOver());
     const saved = this.#saving.then(async () => {
-      const content: ProgressRow = { ...this.#row, ...change, ahead: [...this.#ahead], owner: this.#owner, seenAt };
+      const ahead = this.#ahead.size > 0 ? [...this.#ahead] : undefined;
+      const content: ProgressRow = { ...this.#row, ...change, ahead, owner: this.#owner, seenAt };
       const etag = await this.ports.table.swap(this.#rows, this.partition.id, pack(content), this.#etag);
       if (!etag) throw takenOver();
       [this.#row, this.#etag, this.#savedAt, this.#tracking] = [{ ...this.#row, ...change }, etag, seenAt, true];

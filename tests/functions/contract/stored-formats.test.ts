@@ -5,7 +5,7 @@ import { expectGolden } from "../../helpers/golden";
 import { fail, refused, World } from "../runtime/world";
 
 test("version 1 of the poison record", async () => {
-  const world = new World();
+  const world = Object.assign(new World(), { keyed: false });
   const process = world.process(() => fail(Object.assign(new PermanentError("no"), { stack: "a stack" })));
   await (process.message(7), process.batch(41, 41), world.advance(1_000));
   expectGolden("poison-v1.json", Object.fromEntries(world.poisoned.map((record) => [recordName(record), record])));

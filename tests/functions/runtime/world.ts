@@ -47,6 +47,7 @@ export class World {
   signals = [];
   events = [];
   storageDown = false;
+  keyed = true;
   #timers = [];
   #ids = 0;
 
@@ -147,7 +148,9 @@ export class World {
       ports,
       message: (n, deliveryCount = 1) => outcome(messages.consume(message(n), deliveryCount, () => {})),
       batch: (first, last, retryCount = 0, partitionId = "0") => {
-        const events = Array.from({ length: last - first + 1 }, (_, index) => event(partitionId, first + index));
+        const events = Array.from({ length: last - first + 1 }, (_, index) =>
+          event(partitionId, first + index, this.keyed),
+        );
         return outcome(stream.consume({ partitionId, events, retryCount }, () => {}).then(() => "returned"));
       },
       interrupt: () => Promise.all([messages.interrupt(), stream.interrupt()]),
@@ -171,11 +174,12 @@ export function message(n) {
   return { ...common, id: `m${n}`, position: { kind: "message", tier: "high", sequenceNumber: String(n) } };
 }
 
-export function event(partitionId, sequenceNumber) {
+function event(partitionId, sequenceNumber, keyed = true) {
+  const partitionKey = keyed ? `key-${sequenceNumber % KEYS}` : null;
   return {
     ...common,
     id: `${partitionId}-${sequenceNumber}`,
-    position: { kind: "event", partitionId, partitionKey: `key-${sequenceNumber % KEYS}`, sequenceNumber, offset: "0" },
+    position: { kind: "event", partitionId, partitionKey, sequenceNumber, offset: "0" },
   };
 }
 

@@ -4,6 +4,8 @@ import { unzipSync } from "fflate";
 import { Instance, type InstanceOptions } from "./instance";
 import type { HostJson } from "./listener";
 
+export const IS_APP_PLATFORM = process.platform === "linux" && process.arch === "x64";
+
 /** What follows from an app's settings. */
 export type Configuration = Pick<InstanceOptions, "env" | "listen">;
 
@@ -34,9 +36,11 @@ export class App {
     return this.#change(async () => {
       const folder = mkdtempSync(join(this.options.scratch, "app-"));
       const files = unzipSync(zip);
-      for (const [name, content] of Object.entries(files)) {
+      // External packages are for the apps' platform. On any other, the project's own are found through NODE_PATH.
+      const usable = Object.entries(files).filter(([name]) => IS_APP_PLATFORM || !name.startsWith("node_modules/"));
+      for (const [name, content] of usable) {
         mkdirSync(dirname(join(folder, name)), { recursive: true });
-        writeFileSync(join(folder, name), content);
+        writeFileSync(join(folder, name), content, { mode: 0o755 });
       }
       this.#code = {
         ...configuration,

@@ -14,7 +14,7 @@ const MOST_PASSED = 1_900;
 // These had been routed. After any other reason, such as a filter's failure, a copy is in each subscription that failed.
 const ROUTED = ["TTLExpiredException", "MaxDeliveryCountExceeded"];
 
-export async function* browse(source: Subscription): AsyncGenerator<Found> {
+async function* browse(source: Subscription): AsyncGenerator<Found> {
   for (let from = 0n; ;) {
     const page = await source.browse(from, PAGE);
     const last = page.at(-1);

@@ -55,7 +55,7 @@ export class Arm {
   /** Something of the user's, which this model takes on trust. */
   read(type: string, id: string): Properties {
     const name = id.slice(id.lastIndexOf("/") + 1);
-    return this.find(id)?.outputs ?? { name, ...kindOf(type).outputs?.(name, id) };
+    return this.find(id)?.outputs ?? { name, ...KINDS[type]?.outputs?.(name, id) };
   }
 
   invoke(token: string, args: Properties): Properties {
@@ -66,7 +66,7 @@ export class Arm {
       return { id, ...outputs };
     }
     if (token !== "azure-native:logic:listWorkflowTriggerCallbackUrl")
-      throw new Error(`The model of Azure has no function ${token}.`);
+      throw new Error(`The model of Azure has no function ${token}: use pulumi preview.`);
     const workflow = this.find(describe(TYPES.workflow, args).id);
     const triggers = (workflow?.inputs.definition as { triggers: object } | undefined)?.triggers ?? {};
     if (!workflow || !(String(args.triggerName) in triggers))

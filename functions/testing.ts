@@ -1,0 +1,74 @@
+/** What a handler's unit test can import from "switchyard/testing". */
+import { randomUUID } from "node:crypto";
+import { format } from "node:util";
+import type { HandlerContext, Message, StreamEvent } from "./contract/handler";
+import { itemKey, type Position, type PropertyValue } from "./contract/poison";
+import { classify, type Diagnosis } from "./runtime/classify";
+import { viewOf } from "./runtime/item";
+import { newTraceparent } from "./runtime/trace";
+
+export interface ItemOptions {
+  readonly id?: string;
+  readonly properties?: Readonly<Record<string, PropertyValue>>;
+  readonly enqueuedAt?: Date;
+  readonly redriven?: boolean;
+}
+
+export interface Outcome {
+  /** What Switchyard would make of it: `done`, or the kind of its error. A `fault` is retried and then set aside. */
+  readonly kind: "done" | Diagnosis["kind"];
+  readonly error?: unknown;
+  /** What it returned, such as a batch's failures. */
+  readonly result?: unknown;
+  readonly logs: readonly string[];
+}
+
+/** Bytes go as they are, and anything else as JSON. */
+export function testMessage(
+  body: unknown,
+  { tier = "high", ...options }: ItemOptions & { readonly tier?: string } = {},
+): Message {
+  return itemOf(body, { kind: "message", tier, sequenceNumber: "1" }, { id: randomUUID(), ...options }) as Message;
+}
+
+let sequence = 0;
+
+export function testEvent(
+  body: unknown,
+  options: ItemOptions & Partial<Pick<StreamEvent, "partitionId" | "partitionKey" | "sequenceNumber">> = {},
+): StreamEvent {
+  const { partitionId = "0", partitionKey = null, sequenceNumber = sequence++ } = options;
+  return itemOf(
+    body,
+    { kind: "event", partitionId, partitionKey, sequenceNumber, offset: "0" },
+    options,
+  ) as StreamEvent;
+}
+
+/** Runs a handler once, on an item or a batch. It does not throw. */
+export async function runHandler<Input>(
+  handler: (input: Input, context: HandlerContext) => unknown,
+  input: Input,
+  context: Partial<HandlerContext> = {},
+): Promise<Outcome> {
+  const logs: string[] = [];
+  const defaults: HandlerContext = {
+    signal: new AbortController().signal,
+    log: (...values) => logs.push(format(...values)),
+    attempt: 1,
+    shadow: false,
+    traceparent: newTraceparent(),
+    yield: () => Promise.resolve(),
+  };
+  try {
+    return { kind: "done", result: await handler(input, { ...defaults, ...context }), logs };
+  } catch (error) {
+    return { kind: classify(error, Date.now()).kind, error, logs };
+  }
+}
+
+function itemOf(body: unknown, position: Position, options: ItemOptions): Message | StreamEvent {
+  const { enqueuedAt = new Date(), id = itemKey(position, enqueuedAt), properties = {}, redriven = false } = options;
+  const bytes = Buffer.from(body instanceof Uint8Array ? body : Buffer.from(JSON.stringify(body)));
+  return viewOf({ id, position, enqueuedAt, bytes, properties, headers: {}, redriven });
+}

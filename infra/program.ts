@@ -1,0 +1,43 @@
+import type * as pulumi from "@pulumi/pulumi";
+import { mailSetup } from "./breaker/mail-setup";
+import { Foundation } from "./foundation/foundation";
+import type { Transform } from "./foundation/transform";
+import { PriorityQueue, type QueueOutputs } from "./priority/priority-queue";
+import { stackOptions } from "./stack-options";
+import { EventStream, type StreamOutputs } from "./stream/event-stream";
+
+/** The CLI finds a stack by these, so export them as they are. */
+export interface ProgramOutputs {
+  readonly resourceGroup: pulumi.Output<string>;
+  readonly messages?: QueueOutputs;
+  readonly events?: StreamOutputs;
+  /** What an Exchange admin runs once, if `mailFrom` is set. */
+  readonly mailboxGrant?: pulumi.Output<string>;
+  readonly insightsId: pulumi.Output<string>;
+  readonly breakerEvents: pulumi.Output<string>;
+  /** By app. Secret. */
+  readonly restartPages: Readonly<Record<string, pulumi.Output<string>>>;
+}
+
+/** Declares all that the stack file's `switchyard:` keys describe. */
+export function fromStackFile({ transform }: { readonly transform?: Transform } = {}): ProgramOutputs {
+  const { queue, stream, shared, discard } = stackOptions();
+  const foundation = new Foundation("switchyard", { ...shared, transform });
+  const common = { foundation, discard, transform };
+  const messages = queue && new PriorityQueue("messages", { ...common, ...queue }).outputs;
+  const events = stream && new EventStream("events", { ...common, ...stream }).outputs;
+  // A system that is taken out of the stack file leaves its guard behind, to object.
+  if (!messages) foundation.guard("messages", "tier", { discard });
+  if (!events) foundation.guard("events", "consumer", { discard });
+  const mailboxGrant = mailSetup(foundation);
+
+  return {
+    resourceGroup: foundation.resourceGroup.name,
+    ...(messages && { messages }),
+    ...(events && { events }),
+    ...(mailboxGrant && { mailboxGrant }),
+    insightsId: foundation.insights.id,
+    breakerEvents: foundation.breakerEvents.endpoint,
+    restartPages: foundation.restartPages,
+  };
+}

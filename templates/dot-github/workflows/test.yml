@@ -1,0 +1,22 @@
+name: Test
+
+on: workflow_call
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+          cache: npm
+      - run: npm ci
+      - run: node --require switchyard/register --test handlers/*.test.ts
+      - run: npx --no switchyard plan --stack prod

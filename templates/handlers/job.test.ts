@@ -1,0 +1,13 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { runHandler, testMessage } from "switchyard/testing";
+import handle from "./job";
+
+void test("a job is handled", async () => {
+  const { kind, logs } = await runHandler(handle, testMessage({ invoice: 17 }, { id: "a", tier: "low" }));
+  assert.deepEqual([kind, logs], ["done", ["Job a from low"]]);
+});
+
+void test("a body that is no job is set aside", async () => {
+  assert.equal((await runHandler(handle, testMessage("text"))).kind, "permanent");
+});

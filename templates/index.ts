@@ -1,0 +1,3 @@
+import { fromStackFile } from "switchyard/infra";
+
+export = fromStackFile();
