@@ -5,14 +5,8 @@ import { dirname, join, resolve } from "node:path";
 import { globSync } from "tinyglobby";
 import { digest } from "../foundation/names";
 import { HandlerError, oncePerRun } from "./compile";
+import { manifestIn } from "./manifest";
 import type { Files } from "./zip";
-
-interface Manifest {
-  readonly version?: string;
-  readonly dependencies?: Readonly<Record<string, string>>;
-  readonly devDependencies?: Readonly<Record<string, string>>;
-  readonly optionalDependencies?: Readonly<Record<string, string>>;
-}
 
 // No install scripts, which would build or fetch for this machine.
 const INSTALL =
@@ -77,9 +71,4 @@ function specOf(root: string, name: string): string {
   if (!declared) throw new HandlerError(`${name} is not in the package.json in ${root}. Install it with npm.`);
   if (declared.startsWith("file:")) return `file:${resolve(root, declared.slice("file:".length))}`;
   return /[:/]/.test(declared) ? declared : (manifestIn(join(root, "node_modules", name)).version ?? declared);
-}
-
-function manifestIn(folder: string): Manifest {
-  const path = join(folder, "package.json");
-  return existsSync(path) ? (JSON.parse(new TextDecoder().decode(readFileSync(path))) as Manifest) : {};
 }

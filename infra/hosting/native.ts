@@ -1,5 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { manifestIn } from "./manifest";
 
 /** The folder of the package that a file is in, and the package's name. */
 export function packageOf(file: string): { folder: string; name: string } | undefined {
@@ -15,7 +16,6 @@ export function nativePackages(root: string, inputs: readonly string[]): string[
 
 function isNative(folder: string): boolean {
   if (["binding.gyp", "prebuilds"].some((mark) => existsSync(join(folder, mark)))) return true;
-  const manifest = join(folder, "package.json");
   // One package for each platform, of which npm installs the one that fits.
-  return existsSync(manifest) && /"optionalDependencies"\s*:\s*\{[^}]*linux-x64/.test(readFileSync(manifest, "utf8"));
+  return Object.keys(manifestIn(folder).optionalDependencies ?? {}).some((name) => name.includes("linux-x64"));
 }

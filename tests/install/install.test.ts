@@ -1,6 +1,6 @@
 /** What a user does in an empty folder, with the files that git has or would add. */
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { unzipSync } from "fflate";
@@ -96,12 +96,13 @@ describe.each([
       },
       own,
     );
-    const tsc = [require.resolve("typescript/bin/tsc")];
-    await run(root, "node", ...tsc);
+    symlinkSync(join(root, "node_modules"), join(own, "node_modules"));
+    const tsc = require.resolve("typescript/bin/tsc");
+    await run(root, "node", tsc);
     await run(
       own,
       "node",
-      ...tsc,
+      tsc,
       "--ignoreConfig",
       "--strict",
       "--skipLibCheck",

@@ -3,6 +3,8 @@ import { basename, dirname, join, resolve } from "node:path";
 import { globSync } from "tinyglobby";
 import { slug } from "../../infra/foundation/names";
 import { PACKAGE_ROOT } from "../../infra/hosting/compile";
+import { manifestIn } from "../../infra/hosting/manifest";
+import { InputError } from "../plan/stack-file";
 import { print } from "./printable";
 
 const TEMPLATES = join(PACKAGE_ROOT, "templates");
@@ -25,6 +27,10 @@ function filesOf(project: string): [path: string, content: string][] {
 
 export function init(folder: string, options: { readonly json?: boolean }): void {
   const root = resolve(folder);
+  if (manifestIn(root).type === "module")
+    throw new InputError(
+      `The project that init writes is CommonJS, and ${join(root, "package.json")} has "type": "module". Use a folder with a package.json of its own.`,
+    );
   const result = { written: [] as string[], kept: [] as string[] };
   for (const [path, content] of filesOf(slug(basename(root)) || "switchyard")) {
     const file = join(root, path);
