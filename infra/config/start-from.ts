@@ -12,7 +12,13 @@ export type StartFrom =
 const instant = z.union([z.iso.datetime({ offset: true }), z.iso.date()]);
 
 export function readInstant(text: string): Date | undefined {
-  const time = instant.safeParse(text.toUpperCase().replace(" ", "T")).data;
+  // `date +%z` and many logs write the zone with no colon.
+  const time = instant.safeParse(
+    text
+      .toUpperCase()
+      .replace(" ", "T")
+      .replace(/([+-]\d\d)(\d\d)$/, "$1:$2"),
+  ).data;
   return time ? new Date(time) : undefined;
 }
 

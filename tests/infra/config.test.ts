@@ -203,13 +203,15 @@ test.each([
   expect(mistakesOf(stack)).toEqual([expect.stringMatching(expected)]);
 });
 
-test.each(["2027-01-31T09:00:00Z", "2027-01-31 10:00:00+01:00", "2027-01-31t09:00:00.000z"])(
-  "startFrom %s is a time",
-  (startFrom) => {
-    const [consumer] = readStack({ stream: { consumers: [{ name: "a", startFrom }] } }).config.stream.consumers;
-    expect(consumer.startFrom).toEqual({ kind: "time", time: "2027-01-31T09:00:00.000Z" });
-  },
-);
+test.each([
+  "2027-01-31T10:00:00+0100",
+  "2027-01-31T09:00:00Z",
+  "2027-01-31 10:00:00+01:00",
+  "2027-01-31t09:00:00.000z",
+])("startFrom %s is a time", (startFrom) => {
+  const [consumer] = readStack({ stream: { consumers: [{ name: "a", startFrom }] } }).config.stream.consumers;
+  expect(consumer.startFrom).toEqual({ kind: "time", time: "2027-01-31T09:00:00.000Z" });
+});
 
 test("tiers that only overlap are no mistake", () => {
   const tiers = [
