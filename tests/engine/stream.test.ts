@@ -18,7 +18,10 @@ const settingsOf = (app) =>
 const codeOf = (app) => {
   const { hash } = engine.sites.uploads.findLast(({ site }) => site === siteOf(app).outputs.name);
   const files = unzipSync(readFileSync(join(engine.root, ".switchyard", "bundles", `${hash}.zip`)));
-  return { script: Buffer.from(files["handler.ts.cjs"]).toString(), host: JSON.parse(Buffer.from(files["host.json"])) };
+  return {
+    script: Buffer.from(files["handler.ts.cjs"] ?? "").toString(),
+    host: JSON.parse(Buffer.from(files["host.json"])),
+  };
 };
 
 async function up(options) {
