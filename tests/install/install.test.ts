@@ -41,7 +41,7 @@ describe.each([
   ["a git URL", fromGit],
 ])("installed from %s", (_source, source) => {
   let root;
-  const switchyard = (...args) => run(root, "npx", "--no", "switchyard", ...args);
+  const switchyard = (...args) => run(root, "npx", "--no-install", "switchyard", ...args);
 
   beforeAll(async () => {
     root = folderWith({ "package.json": "{}", ".gitignore": "mine\n" });
@@ -53,6 +53,10 @@ describe.each([
     expect([kept, readFileSync(join(root, ".gitignore"), "utf8")]).toEqual([[".gitignore"], "mine\n"]);
     expect(written).toEqual(expect.arrayContaining(["Pulumi.dev.yaml", ".github/workflows/deploy.yml"]));
     expect(JSON.parse(await switchyard("init", "--json")).written).toEqual([]);
+  });
+
+  test("the docs' way to run it passes options on", async () => {
+    expect(await switchyard("--help")).toContain("Usage: switchyard");
   });
 
   test("the project's own test passes", async () => {

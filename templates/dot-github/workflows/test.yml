@@ -19,4 +19,4 @@ jobs:
           cache: npm
       - run: npm ci
       - run: node --require switchyard/register --test handlers/*.test.ts
-      - run: npx --no switchyard plan --stack prod
+      - run: npx --no-install switchyard plan --stack prod
