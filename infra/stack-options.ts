@@ -4,7 +4,7 @@ import { foundationShape } from "./config/foundation";
 import type { FoundationOptions, QueueOptions, StreamOptions } from "./config/options";
 import { NAMESPACE, ownConfig } from "./config/own-config";
 import { queueShape } from "./config/queue";
-import { ConfigError, readStack } from "./config/schema";
+import { ConfigError, readStack, stackShape } from "./config/schema";
 import { handlerMistakes, queueHandlerMistakes } from "./hosting/handlers";
 
 // Exported by the SDK, but left out of its types.
@@ -29,6 +29,7 @@ export function stackOptions(): StackOptions {
     ...queueHandlerMistakes(config),
     ...handlerMistakes("consumer", config.stream?.consumers, "stream.consumers"),
   );
+  mistakes.push(...misplaced(Object.keys(all)));
   if (!(all["azure-native:location"] ?? process.env.ARM_LOCATION))
     mistakes.push("azure-native:location is missing. Use a region, such as westeurope.");
   // A RunError is shown without a stack trace.
@@ -43,6 +44,15 @@ export function stackOptions(): StackOptions {
     stream: Object.values(under(["stream"]))[0] as StreamOptions | undefined,
     discard: config.discard,
   };
+}
+
+// Pulumi gives a key with no namespace to the project, where we would never see it.
+function misplaced(keys: readonly string[]): string[] {
+  const project = `${pulumi.getProject()}:`;
+  if (project === NAMESPACE) return [];
+  return Object.keys(stackShape)
+    .filter((ours) => keys.some((key) => key.toLowerCase() === (project + ours).toLowerCase()))
+    .map((ours) => `${project}${ours} is not read. Write it as ${NAMESPACE}${ours}, or rename it if it is your own.`);
 }
 
 // Pulumi says only that a key holds a secret somewhere, and hands all of it over in the clear. So every `env` value under it is one.

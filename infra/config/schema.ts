@@ -62,13 +62,15 @@ export function readQueue(input: unknown, shared = FOUNDATION_DEFAULTS): Reading
   })(input);
 }
 
-export const stackSection = section({
+export const stackShape = {
   ...queueShape,
   stream: section(streamShape).optional(),
   ...foundationShape,
   ...discardShape,
   waivers: list(waiver, 200).optional(),
-});
+};
+
+export const stackSection = section(stackShape);
 
 export const readStack: Reader<StackConfig> = reader(stackSection, (stack, reporter) => {
   if (stack.tiers?.length === 0 && !("stream" in stack))

@@ -1,10 +1,10 @@
-import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CredentialUnavailableError } from "@azure/identity";
 import { ServiceBusError } from "@azure/service-bus";
 import { RestError } from "@azure/storage-blob";
 import { explain } from "../../tools/cli/explain";
-import { cli, folderWith, stackFile, startCli } from "../helpers/project";
+import { cli, folderWith, ROOT, stackFile, startCli } from "../helpers/project";
 
 test("plan --json prints JSON alone, and the same for a file as Windows saves it", async () => {
   const path = stackFile({ tiers: [{ name: "high", maxInstances: 7 }] });
@@ -96,7 +96,18 @@ test.each([
   expect(explain(error)).toMatch(message);
 });
 
+function inAnotherProject(line) {
+  const project = `name: shop\nmain: ${JSON.stringify(join(ROOT, "infra"))}\n`;
+  const path = stackFile({ tiers: ["high"] }, { "Pulumi.yaml": project });
+  appendFileSync(path, `  ${line}\n`);
+  return path;
+}
+
 test.each([
+  [
+    () => ["plan", "--config", inAnotherProject("protect: true")],
+    /shop:protect is not read. Write it as switchyard:protect/,
+  ],
   [() => ["plan", "--stack", "nowhere"], /no stack file .*Pulumi.nowhere.yaml/],
   [() => ["plan", "--config", stackFile({ tier: ["high"] })], /tier is not a known key. The nearest is tiers/],
   [() => ["init", folderWith({ "package.json": '{"type":"module"}' })], /is CommonJS/],
