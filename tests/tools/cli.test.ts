@@ -48,7 +48,7 @@ test("plan shows people the tiers, the pool, the consumers and the ceilings", as
   for (const line of [
     /One weighted pool: up to 40 instances/,
     /gold, weight 3\n.*Plan = 'pro'/,
-    /orders, group orders/,
+    /orders, group orders\n.*up to 4 instances of 2048 MB, each partition in order/,
     /45 cores/,
     /166 messages a second/,
   ])
@@ -92,7 +92,7 @@ test.each([
   [new ServiceBusError("no", "UnauthorizedAccess"), /`operators`/],
   [new RestError("no", { statusCode: 403, code: "AuthorizationFailure" }), /private network/],
   [new TypeError("fetch failed", { cause: { code: "ENOTFOUND" } }), /cannot be reached/],
-])("Azure's %s is explained", (error, message) => {
+])("Azure's errors are explained (%#)", (error, message) => {
   expect(explain(error)).toMatch(message);
 });
 
@@ -107,6 +107,10 @@ test.each([
   [
     () => ["plan", "--config", inAnotherProject("protect: true")],
     /shop:protect is not read. Write it as switchyard:protect/,
+  ],
+  [
+    () => ["dev", "--config", stackFile({}, { "Pulumi.yaml": "name: shop\n", "index.js": "exports.mine = 1;" })],
+    /Only a program that exports `fromStackFile\(\)`/,
   ],
   [() => ["plan", "--stack", "nowhere"], /no stack file .*Pulumi.nowhere.yaml/],
   [() => ["plan", "--config", stackFile({ tier: ["high"] })], /tier is not a known key. The nearest is tiers/],

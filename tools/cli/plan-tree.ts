@@ -10,10 +10,11 @@ import {
 } from "../../functions/contract/settings";
 import { type Consumer, consumersOf, type Tier, tiersOf } from "../operate/holders";
 import { TYPES } from "../plan/arm/kinds";
-import { nodesOf, outputsOf, type RuleInputs, type SiteInputs } from "../plan/graph";
+import { type Node, nodesOf, outputsOf, type RuleInputs, type SiteInputs } from "../plan/graph";
 import type { Plan } from "../plan/plan";
 
 type Branch = archy.Data;
+type Site = Node<SiteInputs>;
 
 const count = (number: number): string => number.toLocaleString("en-US");
 const labelled = (name: string, ...notes: unknown[]): string => [name, ...notes.filter(Boolean)].join(", ");
@@ -29,14 +30,25 @@ export function treeOf(plan: Plan): string {
   return `\n${branches.map((branch) => archy(branch)).join("\n")}`;
 }
 
+/** A consumer never has more instances than there are partitions. */
+function mostInstances(plan: Plan, { name, inputs }: Site): number {
+  const [hub] = nodesOf<{ partitionCount: number }>(plan, TYPES.hub);
+  const readsHub = hub && consumersOf(outputsOf(plan)).some(({ key }) => key === name);
+  const { maximumInstanceCount } = inputs.functionAppConfig.scaleAndConcurrency;
+  return Math.min(maximumInstanceCount, readsHub ? hub.inputs.partitionCount : Infinity);
+}
+
+const memoryOf = ({ inputs }: Site): number => inputs.functionAppConfig.scaleAndConcurrency.instanceMemoryMB;
+
 function appOf(plan: Plan, key: string): { settings: unknown; size: string } {
-  const { siteConfig, functionAppConfig } = nodesOf<SiteInputs>(plan, TYPES.site).find(({ name }) => name === key)
-    ?.inputs as SiteInputs;
+  const site = nodesOf<SiteInputs>(plan, TYPES.site).find(({ name }) => name === key) as Site;
   const settings = JSON.parse(
-    siteConfig.appSettings.find(({ name }) => name === SETTINGS)?.value ?? "",
+    site.inputs.siteConfig.appSettings.find(({ name }) => name === SETTINGS)?.value ?? "",
   ) as WorkerSettings;
-  const { maximumInstanceCount: instances, instanceMemoryMB: memory } = functionAppConfig.scaleAndConcurrency;
-  return { settings, size: `up to ${instances} instances of ${memory} MB, ${settings.concurrency} at once on each` };
+  const instances = `up to ${mostInstances(plan, site)} instances of ${memoryOf(site)} MB`;
+  const inOrder = "order" in settings && settings.order === "partition";
+  const pace = inOrder ? "each partition in order" : `${settings.concurrency} at once on each`;
+  return { settings, size: `${instances}, ${pace}` };
 }
 
 function queueBranch(plan: Plan, tiers: readonly Tier[], watcher: string): Branch {
@@ -90,14 +102,8 @@ function ceilingsBranch(plan: Plan): Branch {
   const skuOf = (type: string): string | undefined =>
     nodesOf<{ sku: { name: string } }>(plan, type)[0]?.inputs.sku.name;
   const [topic] = nodesOf<{ maxSizeInMegabytes: number }>(plan, TYPES.topic);
-  const [hub] = nodesOf<{ partitionCount: number }>(plan, TYPES.hub);
-  const consumers = consumersOf(outputsOf(plan)).map(({ key }) => key);
-  const cores = nodesOf<SiteInputs>(plan, TYPES.site).reduce((sum, { name, inputs }) => {
-    const { maximumInstanceCount, instanceMemoryMB } = inputs.functionAppConfig.scaleAndConcurrency;
-    // A consumer never has more instances than there are partitions.
-    const most = hub && consumers.includes(name) ? hub.inputs.partitionCount : Infinity;
-    return sum + coresOf(Math.min(maximumInstanceCount, most), instanceMemoryMB);
-  }, 0);
+  const sites = nodesOf<SiteInputs>(plan, TYPES.site);
+  const cores = sites.reduce((sum, site) => sum + coresOf(mostInstances(plan, site), memoryOf(site)), 0);
   const rules = nodesOf(plan, TYPES.rule).length;
   const nodes = [
     `${count(Math.ceil(cores))} cores at full scale, of the ${REGION_CORES} for all Flex apps in the subscription and region`,
