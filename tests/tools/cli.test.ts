@@ -42,14 +42,14 @@ test("plan shows people the tiers, the pool, the consumers and the ceilings", as
   const config = {
     tiers: [{ name: "gold", weight: 3, match: { Plan: "pro" } }, "low"],
     scheduling: "weighted",
-    stream: { consumers: ["orders"] },
+    stream: { partitions: 1, consumers: ["orders"] },
   };
   const { stdout } = await cli("plan", "--config", stackFile(config));
   for (const line of [
     /One weighted pool: up to 40 instances/,
     /gold, weight 3\n.*Plan = 'pro'/,
-    /orders, group orders\n.*up to 4 instances of 2048 MB, each partition in order/,
-    /45 cores/,
+    /orders, group orders\n.*up to 1 instance of 2048 MB, each partition in order/,
+    /42 cores/,
     /166 messages a second/,
   ])
     expect(stdout).toMatch(line);

@@ -12,11 +12,11 @@ import { type Consumer, consumersOf, type Tier, tiersOf } from "../operate/holde
 import { TYPES } from "../plan/arm/kinds";
 import { type Node, nodesOf, outputsOf, type RuleInputs, type SiteInputs } from "../plan/graph";
 import type { Plan } from "../plan/plan";
+import { counted } from "./printable";
 
 type Branch = archy.Data;
 type Site = Node<SiteInputs>;
 
-const count = (number: number): string => number.toLocaleString("en-US");
 const labelled = (name: string, ...notes: unknown[]): string => [name, ...notes.filter(Boolean)].join(", ");
 
 /** A plan's tiers and consumers, and the limits that they share. */
@@ -45,7 +45,7 @@ function appOf(plan: Plan, key: string): { settings: unknown; size: string } {
   const settings = JSON.parse(
     site.inputs.siteConfig.appSettings.find(({ name }) => name === SETTINGS)?.value ?? "",
   ) as WorkerSettings;
-  const instances = `up to ${mostInstances(plan, site)} instances of ${memoryOf(site)} MB`;
+  const instances = `up to ${counted(mostInstances(plan, site), "instance")} of ${memoryOf(site)} MB`;
   const inOrder = "order" in settings && settings.order === "partition";
   const pace = inOrder ? "each partition in order" : `${settings.concurrency} at once on each`;
   return { settings, size: `${instances}, ${pace}` };
@@ -88,7 +88,7 @@ function streamBranch(plan: Plan, consumers: readonly Consumer[]): Branch {
   return {
     label: labelled(
       `Hub ${events?.hub ?? ""}`,
-      hub ? `${hub.inputs.partitionCount} partitions` : "another team's",
+      hub ? counted(hub.inputs.partitionCount, "partition") : "another team's",
       `keeps events for ${ms(events?.retentionMs ?? 0)}`,
     ),
     nodes: consumers.map(({ name, key, group, shadow, paused, drainsAt }) => ({
@@ -106,7 +106,7 @@ function ceilingsBranch(plan: Plan): Branch {
   const cores = sites.reduce((sum, site) => sum + coresOf(mostInstances(plan, site), memoryOf(site)), 0);
   const rules = nodesOf(plan, TYPES.rule).length;
   const nodes = [
-    `${count(Math.ceil(cores))} cores at full scale, of the ${REGION_CORES} for all Flex apps in the subscription and region`,
+    `${counted(Math.ceil(cores), "core")} at full scale, of the ${REGION_CORES} for all Flex apps in the subscription and region`,
     topic && `${topic.inputs.maxSizeInMegabytes / 1024} GB for all backlogs; a full topic refuses every tier`,
     skuOf(TYPES.serviceBus) === "Standard" &&
       `about ${standardMessagesPerSecond(rules)} messages a second for all tiers, on Standard with ${rules} rules`,

@@ -11,6 +11,10 @@ export function printable(text: string): string {
   );
 }
 
+export function counted(number: number, noun: string): string {
+  return `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
 /** Prints a command's result. */
 export function print({ json }: { readonly json?: boolean }, result: unknown, forPeople: () => string): void {
   console.log(printable(json ? JSON.stringify(result) : forPeople()));

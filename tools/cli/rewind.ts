@@ -6,7 +6,7 @@ import { consumersOf, holdersNamed } from "../operate/holders";
 import { InputError } from "../plan/stack-file";
 import { confirm, operating } from "./operating";
 import type { OperatorOptions } from "./options";
-import { print } from "./printable";
+import { counted, print } from "./printable";
 
 export interface RewindOptions extends OperatorOptions {
   readonly to: string;
@@ -44,19 +44,19 @@ export function rewind(name: string, options: RewindOptions): Promise<void> {
       return print(
         options,
         { ...planned, rewound: false },
-        () => `${consumer.name} has handled ${planned.replays} events ${since}. Nothing was changed.`,
+        () => `${consumer.name} has handled ${counted(planned.replays, "event")} ${since}. Nothing was changed.`,
       );
 
     await confirm(
-      `Stop ${consumer.name}, and run the ${planned.replays} events ${since} through its handler again?`,
+      `Stop ${consumer.name}, and run the ${counted(planned.replays, "event")} ${since} through its handler again?`,
       options,
     );
     const { moves, resumed } = await moveBack(target, consumer, time, console.error);
     const result = { ...resultOf(moves), rewound: true, resumed };
     print(options, result, () =>
       resumed
-        ? `${consumer.name} is starting, and replays ${result.replays} events.`
-        : `${consumer.name} replays ${result.replays} events after \`switchyard breaker close ${name}\`: its breaker was open already.`,
+        ? `${consumer.name} is starting, and replays ${counted(result.replays, "event")}.`
+        : `${consumer.name} replays ${counted(result.replays, "event")} after \`switchyard breaker close ${name}\`: its breaker was open already.`,
     );
   });
 }
