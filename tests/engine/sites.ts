@@ -8,7 +8,7 @@ import { TYPES } from "../../tools/plan/arm/kinds";
 export const TOKEN = "token-from-the-fake-az";
 
 export async function serveSites(arm) {
-  const sites = { uploads: [], stopped: new Set(), marks: new Map(), broken: new Set() };
+  const sites = { uploads: [], stopped: new Set(), marks: new Map(), refusesUploads: false };
   const hosts = new Map();
 
   const serve = (route) =>
@@ -35,7 +35,7 @@ export async function serveSites(arm) {
   const deploymentHost = (id) =>
     serve((path, zip) => {
       const site = arm.find(id);
-      if (sites.broken.delete(site.outputs.name)) return 400;
+      if (sites.refusesUploads) return 400;
       if (path !== "/api/publish")
         return canStore(site) ? { status: 4 } : { status: 3, status_text: "the identity has no role on its container" };
       sites.uploads.push({ site: site.outputs.name, hash: createHash("sha256").update(zip).digest("hex") });

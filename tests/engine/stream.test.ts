@@ -42,12 +42,11 @@ test("a first up that fails twice, at a role and at a code deployment, is comple
   let roles = 0;
   engine.hooks.before = (verb, urn) => {
     if (urn.includes(TYPES.roleAssignment) && ++roles === 9) throw new Error("Azure is having a bad day");
-    if (urn.includes(TYPES.site)) engine.sites.broken.add(engine.arm.all(TYPES.site)[0]?.outputs.name);
   };
   expect((await engine.attempt("up")).error).toContain("bad day");
+  engine.sites.refusesUploads = true;
   expect((await engine.attempt("up")).error).toContain("The upload failed: 400");
-  engine.hooks.before = () => {};
-  engine.sites.broken.clear();
+  engine.sites.refusesUploads = false;
   await up();
   expect(new Set(engine.sites.uploads.map(({ site }) => site)).size).toBe(4);
   expect(await engine.run("preview")).toEqual([]);
