@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { ServiceBusClient } from "@azure/service-bus";
 import { eventually, stackFile, startCli } from "../helpers/project";
@@ -65,4 +65,12 @@ test("its children end even if it is killed", async () => {
   const { dev } = await startDev({});
   dev.child.kill("SIGKILL");
   expect(await eventually(() => groupIsGone(dev.child))).toBe(true);
+});
+
+test("it outlives a reload that cannot start, as when its folder has gone", async () => {
+  const { dev, file } = await startDev({});
+  rmSync(dirname(file), { recursive: true });
+  await eventually(() => dev.stderr.includes("ENOENT") || dev.child.exitCode !== null);
+  dev.child.kill("SIGINT");
+  expect(await dev.ended).toBe(0);
 });

@@ -44,7 +44,8 @@ export async function planStack(file: StackFile): Promise<Plan> {
   });
   let evaluation: Evaluation = { failure: "The program ended without a result.", usersFault: false };
   child.once("message", (message: Evaluation) => (evaluation = message));
-  child.send(file);
+  // A failed send means that it never started or has ended, which is reported below.
+  child.send(file, () => undefined);
   await once(child, "close");
   return resultOf(evaluation);
 }
