@@ -4,7 +4,7 @@ import { EventHubProducerClient } from "@azure/event-hubs";
 import type { TokenCredential } from "@azure/identity";
 import { ServiceBusClient, type ServiceBusSender } from "@azure/service-bus";
 import type { PropertyValue } from "../contract/poison";
-import { HUB, isReserved, PRIORITY, priorityOf, RESERVED, TOPIC, TRACE_PROPERTY } from "../contract/routing";
+import { HUB, isSetByProducer, PRIORITY, priorityOf, RESERVED, TOPIC, TRACE_PROPERTY } from "../contract/routing";
 
 /** A deployed stack's output with a credential, or the connection string that `switchyard dev` prints. */
 export type Address =
@@ -65,9 +65,7 @@ export class QueueProducer<const Tier extends string, Body = unknown> {
     if (!this.tiers.some((known) => known.toLowerCase() === name))
       throw new RangeError(`There is no tier "${tier}". The tiers are ${this.tiers.join(", ")}.`);
     const outgoing = listOf(messages).map(({ id = randomUUID(), body, properties = {}, traceparent }) => {
-      const ours = Object.keys(properties).find(
-        (key) => isReserved(key) || key.toLowerCase() === PRIORITY.toLowerCase(),
-      );
+      const ours = Object.keys(properties).find(isSetByProducer);
       if (ours) throw new RangeError(`The property ${ours} is set by the producer itself. Remove it.`);
       // Named outright as well, since a tier may match on other properties.
       return {

@@ -33,6 +33,11 @@ export function isReserved(property: string): boolean {
   return /^switchyard/i.test(property);
 }
 
+/** A message that is sent to a tier by name cannot have these of its own. */
+export function isSetByProducer(property: string): boolean {
+  return isReserved(property) || property.toLowerCase() === PRIORITY.toLowerCase();
+}
+
 export function subscriptionOf(tier: string): string {
   return `${tier}Priority`;
 }

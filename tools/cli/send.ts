@@ -1,5 +1,5 @@
 import { PartlySentError } from "../../functions/azure/producer";
-import { isReserved, PRIORITY } from "../../functions/contract/routing";
+import { isReserved, isSetByProducer } from "../../functions/contract/routing";
 import { checkLines, keyOf, type Line, linesOf } from "../operate/bodies";
 import { type Destination, destinationOf } from "../operate/destination";
 import { pacer } from "../operate/pace";
@@ -45,9 +45,7 @@ export function send(to: string, body: string | undefined, options: SendOptions)
 
 function checkOptions({ kind }: Destination, { key, keyField, property = {} }: SendOptions): void {
   if (kind === "tier" && (key ?? keyField)) throw new InputError("Only events have a partition key.");
-  const isOurs = (name: string): boolean =>
-    isReserved(name) || (kind === "tier" && name.toLowerCase() === PRIORITY.toLowerCase());
-  const ours = Object.keys(property).find(isOurs);
+  const ours = Object.keys(property).find(kind === "tier" ? isSetByProducer : isReserved);
   if (ours) throw new InputError(`Switchyard sets the property ${ours} itself. Leave it out.`);
 }
 

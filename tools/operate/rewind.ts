@@ -1,7 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import type { BreakerRow } from "../../functions/contract/breaker";
 import type { Checkpoint, PartitionBounds } from "../../functions/runtime/ports";
-import { lagOf } from "../../functions/runtime/stream/lag";
 import { forgetProgress } from "../../functions/runtime/stream/progress-row";
 import { closeBreaker, isOperators, openBreaker } from "./breaker";
 import type { Consumer } from "./holders";
@@ -26,8 +25,8 @@ export function isRewinding(row: BreakerRow | undefined): boolean {
 
 /** Only backwards: a partition that has not yet come to `time` is left as it is, or events would be skipped. */
 export async function movesTo(target: Target, consumer: Consumer, time: Date): Promise<Move[]> {
-  const { hub, checkpoints } = target;
-  const lags = await lagOf(consumer, { hub, checkpoints, table: target.table(consumer) });
+  const { hub } = target;
+  const lags = await target.lags(consumer);
   const moveIn = async ({ partitionId, first, last, lastAt }: PartitionBounds): Promise<Move[]> => {
     if (first > last || lastAt < time) return [];
     const read = async (from: number | Date): Promise<{ sequenceNumber: number; offset: string }> => {

@@ -1,6 +1,5 @@
 import { BREAKER_PARTITION, skipKey } from "../../functions/contract/breaker";
 import { reportsIn } from "../../functions/runtime/breaker/row";
-import { lagOf } from "../../functions/runtime/stream/lag";
 import { isHeld } from "../../functions/runtime/stream/progress-row";
 import { InputError } from "../plan/stack-file";
 import { tryNow } from "./breaker";
@@ -49,7 +48,7 @@ async function heldEvents(
   consumer: Consumer,
 ): Promise<(Omit<Skipped, "setAside"> & { failing: boolean })[]> {
   const table = target.table(consumer);
-  const lags = await lagOf(consumer, { hub: target.hub, checkpoints: target.checkpoints, table });
+  const lags = await target.lags(consumer);
   const reports = [...reportsIn(await table.list(BREAKER_PARTITION)).values()];
   const keys = reports.flatMap((report) => report.failing.map(({ key }) => key));
   const held = [];

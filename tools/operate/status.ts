@@ -5,7 +5,6 @@ import { UNROUTED } from "../../functions/contract/routing";
 import { isRunnable } from "../../functions/contract/schedule";
 import { readBreaker } from "../../functions/runtime/breaker/row";
 import type { Counts } from "../../functions/runtime/ports";
-import { lagOf } from "../../functions/runtime/stream/lag";
 import { readExpired } from "../../functions/runtime/stream/partition";
 import { ageOf, waitingForConsumer, waitingInTier } from "../../functions/runtime/watcher/backlog";
 import { type Consumer, consumersOf, type Holder, type Tier, tiersOf } from "./holders";
@@ -79,14 +78,12 @@ async function tierStatus(
 }
 
 async function consumerStatus(target: Target, consumer: Consumer): Promise<ConsumerStatus> {
-  const { hub, checkpoints, stream } = target;
-  const table = target.table(consumer);
   const [common, lags, gaps] = await Promise.all([
     holderStatus(target, consumer),
-    lagOf(consumer, { hub, checkpoints, table }),
-    readExpired(table),
+    target.lags(consumer),
+    readExpired(target.table(consumer)),
   ]);
-  const [{ retentionMs }, now] = [stream, Date.now()];
+  const [{ retentionMs }, now] = [target.stream, Date.now()];
   const { waiting, oldestMs } = waitingForConsumer({ ...consumer, consumer: consumer.name }, lags, retentionMs, now);
   return {
     ...common,

@@ -12,6 +12,7 @@ import { serviceBusClient, Subscription } from "../../functions/azure/topic";
 import { ARM, type BreakerEvent, SITES_API_VERSION } from "../../functions/contract/breaker";
 import { QUERIES } from "../../functions/contract/queries";
 import type { Counts } from "../../functions/runtime/ports";
+import { lagOf, type PartitionLag } from "../../functions/runtime/stream/lag";
 import type { StackOutputs } from "../plan/graph";
 import { InputError } from "../plan/stack-file";
 import type { Consumer, Holder, Queue, Stream } from "./holders";
@@ -86,6 +87,10 @@ export class Target {
 
   table({ state }: Holder): AzureTable {
     return new AzureTable(this.#connections.table(state));
+  }
+
+  lags(consumer: Consumer): Promise<PartitionLag[]> {
+    return lagOf(consumer, { hub: this.hub, checkpoints: this.checkpoints, table: this.table(consumer) });
   }
 
   poison({ poison }: Holder): PoisonStore {

@@ -1,7 +1,6 @@
 import { EventHubProducerClient } from "@azure/event-hubs";
 import type { ProbeReceipt } from "../../../functions/contract/probe";
 import { RESERVED } from "../../../functions/contract/routing";
-import { lagOf } from "../../../functions/runtime/stream/lag";
 import { type Consumer, consumersOf } from "../holders";
 import { waitFor } from "../pace";
 import type { Target } from "../target";
@@ -79,9 +78,8 @@ async function follow(
 // Nothing is sent to another team's hub, so all that can be seen is whether its own events are being read.
 async function followsExisting(target: Target, consumer: Consumer): Promise<Check> {
   const check = `${consumer.name} reads the existing hub`;
-  const { hub, checkpoints } = target;
-  if ((await checkpoints.list(consumer.group)).length > 0) return checked(check, undefined);
-  const lags = await lagOf(consumer, { hub, checkpoints, table: target.table(consumer) }).catch(() => undefined);
+  if ((await target.checkpoints.list(consumer.group)).length > 0) return checked(check, undefined);
+  const lags = await target.lags(consumer).catch(() => undefined);
   if (lags?.every(({ behind }) => behind === 0)) return skipped(check, "The hub has no event for it yet.");
   return checked(
     check,
