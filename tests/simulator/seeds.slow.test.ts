@@ -13,6 +13,7 @@ test.each([
   ["long jobs are not taken for quick ones because they were refused at first", 451824],
   ["nor are those of fifty keys", 403525],
   ["two former owners that each set a checkpoint back repeat nothing", 403786],
+  ["what was fed as quick polls is parked again once those jobs turn out to be long", 453986],
   ["an id whose two copies are redriven is poisoned again, whichever fails last", 452150],
 ])("%s", async (_what, seed) => {
   const { broken } = await trial(scenarioOf(seed));

@@ -70,7 +70,7 @@ export class AsideGate implements Gate {
     if (waitedMs <= KEYED_STAY_MS) return false;
     const { takenAt = 0, meanMs = 0 } = this.memory.of(key);
     if (takenAt <= arrivedAt.getTime()) return false;
-    return !turn || meanMs > Math.max(KEYED_STAY_MS, MISJUDGED_BY * (turn.expectedMs ?? Infinity));
+    return !turn || meanMs > MISJUDGED_BY * (turn.expectedMs ?? Infinity);
   }
 
   acquire({ visit }: Candidate): Pass | Promise<Pass | Refusal> {
