@@ -61,7 +61,9 @@ export function fingerprintOf({ name, message, code }: StoredError, place?: stri
 export function withoutData(message: string): string {
   const masked = message.replace(TOKEN, (token, at: number) => {
     const isData = CURRENCIES.has(token) || DATA.some((pattern) => pattern.test(token));
-    return isData && !isStatus(token, message, at) && !isCode(token, message, at) ? "#" : token;
+    if (!isData) return token;
+    const before = message.slice(Math.max(0, at - LOOK_AROUND), at);
+    return isStatus(token, before, message.slice(at, at + LOOK_AROUND)) || isCode(token, before) ? token : "#";
   });
   const unlessCurrency = (word = ""): string => (isCurrency(word) ? "" : word);
   return masked
@@ -75,15 +77,13 @@ function isCurrency(word: string): boolean {
   return CURRENCIES.has(word.toUpperCase());
 }
 
-function isStatus(token: string, message: string, at: number): boolean {
+function isStatus(token: string, before: string, fromToken: string): boolean {
   if (!STATUS.test(token)) return false;
-  const before = message.slice(Math.max(0, at - LOOK_AROUND), at);
-  const [, nextWord = ""] = message.slice(at, at + LOOK_AROUND).split(/\W/);
+  const [, nextWord = ""] = fromToken.split(/\W/);
   return BEFORE_STATUS.test(before) && !BEFORE_AMOUNT.test(before) && !isCurrency(nextWord);
 }
 
-function isCode(token: string, message: string, at: number): boolean {
-  const before = message.slice(Math.max(0, at - LOOK_AROUND), at);
+function isCode(token: string, before: string): boolean {
   return ORACLE_CODE.test(token) || (CODE.test(token) && BEFORE_CODE.test(before));
 }
 

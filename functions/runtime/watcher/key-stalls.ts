@@ -114,12 +114,11 @@ async function withoutGone(
   now: number,
 ): Promise<TriedKey[]> {
   const failing = keys.filter(isFailing);
-  if (failing.length === 0) return [...keys];
+  const isLong = ({ failingSince }: FailingKey): boolean => now - failingSince >= LONG_MS;
+  let silent = failing.filter(({ at }) => now - at >= SILENT_MS);
   // While others go on failing, or the tier is behind, a key with nothing parked may have its message in the backlog.
-  const isCalm = failing.every(({ at }) => now - at >= SILENT_MS) && !(await isBehind(source, now));
-  const silent = failing.filter(
-    ({ at, failingSince }) => now - at >= SILENT_MS && (isCalm || now - failingSince >= LONG_MS),
-  );
+  if (!silent.every(isLong) && (silent.length < failing.length || (await isBehind(source, now))))
+    silent = silent.filter(isLong);
   const first = now % Math.max(1, silent.length);
   const unchecked = [...silent.slice(first), ...silent.slice(0, first)];
   const gone = new Set<TriedKey>();

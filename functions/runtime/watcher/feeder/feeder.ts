@@ -12,7 +12,7 @@ import { SHARE_OF_TIER, WORK_AHEAD_MS } from "./choice";
 import { FallingDue } from "./falling-due";
 import { type HeldTier, Holds } from "./holds";
 import { type Ended, type Fed, InFlight, REPORT_LASTS_MS } from "./in-flight";
-import { Lines } from "./lines";
+import { type Line, Lines } from "./lines";
 import { Turns, type TurnsTier } from "./turns";
 
 export type FedTier = Destination & HeldTier & TurnsTier;
@@ -146,15 +146,8 @@ export class Feeder {
     const { open } = this.#lines;
     const breaker = open.length > 0 || !this.#holds.isEmpty ? await this.#breakerIfRunning() : undefined;
     if (!breaker) return 0;
-    // A breaker's trial ignores holds.
     const isOnTrial = statusOf(breaker) === "half-open";
-    const free = open.filter((line) => {
-      const stop = this.#holds.stopOf(line.tag);
-      const isStopped = stop !== undefined && (!isOnTrial || (stop.pausedAt ?? stop.retryAfter) !== undefined);
-      if (isStopped && line.head.length > 0) this.#lines.grown(line.tag);
-      if (isStopped) line.head = [];
-      return !isStopped;
-    });
+    const free = open.filter((line) => !this.#isStopped(line, isOnTrial));
     const sending = this.#inFlight.all.filter(({ state }) => state.kind === "sending").length;
     const allowance = Math.min(this.#unspent + budget.sendsFor(tier.name), 2 * budget.feedsPerSecond - sending);
     const allowed = Math.max(0, Math.floor(allowance));
@@ -165,6 +158,17 @@ export class Feeder {
     for (const { line, entry, lengthMs, at } of turns) this.#send(entry, { line, purpose: "turn", lengthMs }, at);
     if (nextAt < this.ports.clock.now() + this.settings.tickMs) this.#stayAwake();
     return trials + turns.length;
+  }
+
+  /** A breaker's trial ignores holds. A line that is stopped forgets its head, which is listed anew when it may go on. */
+  #isStopped(line: Line, isOnTrial: boolean): boolean {
+    const stop = this.#holds.stopOf(line.tag);
+    if (!stop || (isOnTrial && (stop.pausedAt ?? stop.retryAfter) === undefined)) return false;
+    if (line.head.length > 0) this.#lines.grown(line.tag);
+    line.head = [];
+    // A feeder that slept until its next tick would add that to every Retry-After.
+    if (stop.retryAfter && stop.retryAfter.until < this.ports.clock.now() + this.settings.tickMs) this.#stayAwake();
+    return true;
   }
 
   /** Held keys together get a quarter of the slots, and at least one. */
