@@ -1,14 +1,9 @@
 import { dirname, join, relative } from "node:path";
-import { type BuildOptions, buildSync } from "esbuild";
+import { type BuildOptions, buildSync, version } from "esbuild";
+import { cached, type Compiled } from "./module-cache";
 
 /** Apps are always bundled from the TypeScript source, whether this file runs from there or from dist. */
 export const PACKAGE_ROOT = dirname(require.resolve("switchyard/package.json"));
-
-export interface Compiled {
-  readonly code: Uint8Array;
-  /** Every file that went into it, from the folder that it was compiled in. */
-  readonly inputs: readonly string[];
-}
 
 /** Why a handler cannot be deployed. The message names its file. */
 export class HandlerError extends Error {
@@ -46,18 +41,21 @@ export function oncePerRun<Result>(key: readonly unknown[], make: () => Result):
 
 /** One of our own files with all that it imports. */
 export function compileModule(file: string, options: BuildOptions = {}): Compiled {
-  return oncePerRun(["module", file, options], () => {
-    const specifier = JSON.stringify(`./${relative(PACKAGE_ROOT, file).replaceAll("\\", "/")}`);
-    const { outputFiles, metafile } = buildSync({
-      ...options,
-      ...COMMON,
-      stdin: { contents: `export * from ${specifier};`, resolveDir: PACKAGE_ROOT },
-      // Paths in the output are relative to this, so that any checkout gives the same bytes.
-      absWorkingDir: PACKAGE_ROOT,
-      external: ["@azure/functions-core", ...(options.external ?? [])],
-    });
-    return { code: outputFiles[0]?.contents ?? new Uint8Array(), inputs: Object.keys(metafile.inputs) };
-  });
+  const specifier = JSON.stringify(`./${relative(PACKAGE_ROOT, file).replaceAll("\\", "/")}`);
+  const build = {
+    ...options,
+    ...COMMON,
+    stdin: { contents: `export * from ${specifier};`, resolveDir: PACKAGE_ROOT },
+    // Paths in the output are relative to this, so that any checkout gives the same bytes.
+    absWorkingDir: PACKAGE_ROOT,
+    external: ["@azure/functions-core", ...(options.external ?? [])],
+  };
+  const compile = (): Compiled => {
+    const { outputFiles, metafile } = buildSync(build);
+    const inputs = Object.keys(metafile.inputs).filter((path) => path !== "<stdin>");
+    return { code: outputFiles[0]?.contents ?? new Uint8Array(), inputs };
+  };
+  return oncePerRun(["module", build], () => cached(PACKAGE_ROOT, [version, build], compile));
 }
 
 /** A trigger and the runtime, apart from any handler, so that every app of a kind shares the work. */
