@@ -20,12 +20,9 @@ module.exports = {
     },
     // These start the local stack.
     { ...shared, displayName: "local", testMatch: ["<rootDir>/tests/**/*.local.test.ts"] },
-    // With the simulator's scenarios that take minutes.
-    {
-      ...shared,
-      displayName: "drills",
-      testMatch: ["<rootDir>/tests/drills/*.test.ts", "<rootDir>/tests/**/*.slow.test.ts"],
-    },
+    { ...shared, displayName: "drills", testMatch: ["<rootDir>/tests/drills/*.test.ts"] },
+    // The simulator's scenarios that take minutes.
+    { ...shared, displayName: "simulator", testMatch: ["<rootDir>/tests/**/*.slow.test.ts"] },
     // Errors from real clients, which have a package.json of their own.
     {
       ...shared,

@@ -46,6 +46,7 @@ export async function startEngine(stack, files, project = undefined) {
     // The SDK ships the launcher of dynamic providers.
     PATH: [join(root, "bin"), join(root, "node_modules", "@pulumi", "pulumi"), process.env.PATH].join(delimiter),
     HOME: root,
+    NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
     PULUMI_HOME: join(root, "home"),
     PULUMI_BACKEND_URL: `file://${join(root, "backend")}`,
     PULUMI_CONFIG_PASSPHRASE: "test",

@@ -60,7 +60,7 @@ test("a first run deploys its stack, ships one tier's new code, and destroys it 
   expect(seen).toEqual({ sites: 6, grants: true, uploads: [expect.stringContaining("-low-")] });
   expect(engine.arm.all()).toEqual([]);
   expect(az).not.toHaveBeenCalled();
-}, 600_000);
+});
 
 test("an interruption does not wait for the deployment, and has the one group deleted that holds it all", async () => {
   const interrupted = new Promise((resolve) => {
@@ -76,4 +76,4 @@ test("an interruption does not wait for the deployment, and has the one group de
   expect(az.mock.calls).toEqual([expect.arrayContaining(["delete", inputs.resourceGroupName, "--no-wait"])]);
   const outside = engine.arm.all().filter((each) => each.type.startsWith("azure-native:") && !each.id.startsWith(id));
   expect(outside.filter(({ type }) => type !== TYPES.roleDefinition)).toEqual([]);
-}, 600_000);
+});

@@ -103,7 +103,7 @@ test("a shorter retention is refused while it would expire unread events, unless
   configure([orders]);
   await up();
   expect(hours()).toBe(168);
-}, 400_000);
+});
 
 test.each([false, true])(
   "an open breaker and a shut window stay so, and get the new code (refresh: %s)",
