@@ -6,6 +6,7 @@ import {
   createPipelineFromOptions,
   createPipelineRequest,
   type HttpClient,
+  type Pipeline,
   type PipelinePolicy,
 } from "@azure/core-rest-pipeline";
 import { TableClient } from "@azure/data-tables";
@@ -27,8 +28,6 @@ export const SCOPES = {
 const TRIES = 2;
 const RETRY_DELAY_MS = 200;
 const RETRIES = { maxRetries: TRIES - 1, retryDelayInMs: RETRY_DELAY_MS };
-// Nothing here sends a form, and looking for one loads all of fetch: a tenth of a cold start.
-const FORMS = { name: "formDataPolicy" };
 const NO_SPANS: PipelinePolicy = { name: "noSpans", sendRequest: (request, next) => withoutSpans(() => next(request)) };
 const TOKEN_MARGIN_MS = 5 * 60_000;
 
@@ -40,11 +39,17 @@ export interface Resolved {
 
 export type Resolve = (name: string, part: "endpoint" | "fullyQualifiedNamespace" | "scope") => Resolved;
 
+function trim(pipeline: Pipeline): void {
+  // Nothing here sends a form, and looking for one loads all of fetch: a tenth of a cold start.
+  pipeline.removePolicy({ name: "formDataPolicy" });
+  pipeline.addPolicy(NO_SPANS);
+}
+
 /** The SDK shows its pipeline, which the clients of the blobs share, only to a subclass. */
 class Container extends ContainerClient {
   constructor(address: string, credential: TokenCredential | undefined) {
     super(address, credential, { retryOptions: { maxTries: TRIES, retryDelayInMs: RETRY_DELAY_MS } });
-    this.storageClientContext.pipeline.addPolicy(NO_SPANS);
+    trim(this.storageClientContext.pipeline);
   }
 }
 
@@ -67,8 +72,7 @@ export class Connections {
     const client = credential
       ? new TableClient(url.origin, table, credential, options)
       : new TableClient(url.href, table, options);
-    client.pipeline.removePolicy(FORMS);
-    client.pipeline.addPolicy(NO_SPANS);
+    trim(client.pipeline);
     return client;
   }
 
@@ -86,8 +90,7 @@ export class Connections {
     const url = new URL(address);
     url.searchParams.set("api-version", apiVersion);
     const pipeline = createPipelineFromOptions({ retryOptions: RETRIES });
-    pipeline.removePolicy(FORMS);
-    pipeline.addPolicy(NO_SPANS);
+    trim(pipeline);
     if (credential)
       pipeline.addPolicy(bearerTokenAuthenticationPolicy({ credential, scopes: scope }), { phase: "Sign" });
     return async (init) => {

@@ -80,3 +80,10 @@ test("a missing setting is named", () => {
     "X__clientId is missing",
   );
 });
+
+test("no storage client looks for a form, which would load all of fetch on a cold start", () => {
+  const connections = new Connections(() => ({ address: "https://account.invalid/name?sig=1" }));
+  const namesIn = (pipeline) => pipeline.getOrderedPolicies().map(({ name }) => name);
+  expect(namesIn(connections.table("any").pipeline)).not.toContain("formDataPolicy");
+  expect(namesIn(connections.container("any").storageClientContext.pipeline)).not.toContain("formDataPolicy");
+});
