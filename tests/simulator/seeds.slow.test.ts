@@ -15,6 +15,7 @@ test.each([
   ["two former owners that each set a checkpoint back repeat nothing", 403786],
   ["what was fed as quick polls is parked again once those jobs turn out to be long", 453986],
   ["a key goes on as soon as each of twenty Retry-Afters ends", 500272],
+  ["an event that was skipped does not hold its partition again after a crash", 520967],
   ["an id whose two copies are redriven is poisoned again, whichever fails last", 452150],
 ])("%s", async (_what, seed) => {
   const { broken } = await trial(scenarioOf(seed));

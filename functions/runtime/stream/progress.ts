@@ -177,6 +177,11 @@ export class Progress implements Tracker {
     return state.kind === "tracking" && state.saved.strikes > 0 ? this.#save().catch(this.#report) : undefined;
   }
 
+  async keepSettled(events: readonly Delivery[]): Promise<void> {
+    await this.settled(events);
+    await this.#save();
+  }
+
   /** The process is about to end in good order. That is no crash, unless one of these events is the reason. */
   async interrupt(): Promise<void> {
     if (this.#phase === "ending-process") return this.#save().catch(this.#report);

@@ -23,6 +23,8 @@ export async function store(setup: Setup, job: Job, decision: Stored): Promise<v
   for (;;) {
     try {
       await put();
+      // Once its skip is spent, an event that a crash brought back would hold its partition again.
+      if (setup.admission.breakerGate.skipOf(job.deliveries)) await job.tracker.keepSettled?.(job.deliveries);
       await breaker.spendSkips(delivery, false);
       break;
     } catch (ownError) {

@@ -34,6 +34,8 @@ export interface Tracker {
   /** An event is told to wait. A message takes that time along to the parking store. */
   postpone?(deliveries: WaitReason["deliveries"], until: number): void;
   notBefore?(deliveries: readonly Delivery[]): number;
+  /** Writes at once that these events are settled, so that no crash repeats them. */
+  keepSettled?(deliveries: readonly Delivery[]): Promise<void>;
   /** The process is about to end because of this item, so the stop must look like its crash. */
   blame?(): void;
   /** Before and during a wait that may end in a stop, which must not look like a crash. */

@@ -19,7 +19,14 @@ export const WATCHER_MS = { feeds: 6 * SECOND, looks: 15 * SECOND };
 /** docs/reliability.md: a handler is given up 5 s after its timeout. */
 export const GRACE_MS = 5 * SECOND;
 /** docs/keys.md */
-export const KEYS = { lateMs: 2 * SECOND, resumesMs: 5 * MINUTE, heldShare: 1 / 4, failuresToHold: 5, recent: 200 };
+export const KEYS = {
+  lateMs: 2 * SECOND,
+  resumesMs: 5 * MINUTE,
+  heldShare: 1 / 4,
+  failuresToHold: 5,
+  recent: 200,
+  forgottenMs: 90 * SECOND,
+};
 /** docs/reliability.md: guarantee 10. */
 export const KEY_COST = { factor: 4 / 3, extraMs: 20 * SECOND };
 /** docs/reliability.md: the longest wait for a tier's trial. docs/rates.md: the longest slow start. */

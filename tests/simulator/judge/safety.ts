@@ -31,7 +31,8 @@ function judgeKept(item, facts, verdict) {
   const isStopped = facts.samplesOf(app, run.endedAt - MINUTE, run.endedAt).some(({ state }) => state !== "closed");
   // A repeat that was retrying finds out that its id is done when it is next due.
   const isSpareCopy = first && item.repeatedAt !== undefined;
-  if (isWaiting && !isYoung && !isStopped && !isBackingOff(item, run.endedAt) && !isSpareCopy)
+  const hasJustStarted = isRunning && calls.at(-1).start > run.endedAt - MINUTE;
+  if (isWaiting && !isYoung && !hasJustStarted && !isStopped && !isBackingOff(item, run.endedAt) && !isSpareCopy)
     verdict.expect(
       "Kept: waits for no reason",
       run.reasonToWait(item),
@@ -128,7 +129,14 @@ function judgeKeyStops(facts, verdict) {
         result === "throttled" && waitMs > REACHES_ALL_MS && item.key && tier === item.tier,
     )
     .filter(({ end }) => !facts.hadFault(end, end + REACHES_ALL_MS, undefined, 0))
-    .map(({ item: { tier, key }, end, waitMs }) => ({ what: "Retry-After", tier, key, from: end, to: end + waitMs }));
+    .map(({ item: { tier, key }, end, waitMs }) => {
+      // docs/keys.md: to resume a key also ends its Retry-After.
+      const resumes = facts.run.pauses.filter(
+        (pause) => pause.tier === tier && pause.key === key && pause.to >= end - SECOND,
+      );
+      const to = Math.min(end + waitMs, ...resumes.map((pause) => pause.to));
+      return { what: "Retry-After", tier, key, from: end, to };
+    });
   const pauses = facts.run.pauses.map((pause) => ({ what: "pause", ...pause }));
   for (const [name, stops] of groupBy([...refusals, ...pauses], ({ tier, key }) => `${tier} ${key}`)) {
     const calls = (facts.byKey.get(name) ?? []).flatMap((item) => item.calls);

@@ -85,11 +85,11 @@ function judgeFailingKeys(name, facts, verdict) {
       latest.delete(ended[next].item.key);
       latest.set(ended[next].item.key, ended[next]);
     }
-    const recent = [...latest.values()].slice(-KEYS.recent);
-    const failing = recent.filter((call) => !succeeded(call));
     const isStuck = (call) =>
       facts.placesOf(call.item, "parked").length > 0 ||
       facts.peersOf(call.item).some(({ calls }) => calls.at(-1)?.start > time);
+    const recent = [...latest.values()].slice(-KEYS.recent);
+    const failing = recent.filter((call) => !succeeded(call) && (time - call.end < KEYS.forgottenMs || isStuck(call)));
     const isPaused = facts.run.pauses.some(({ tier, from, to }) => tier === name && from <= time && to >= time);
     since =
       failing.length >= 3 && failing.length >= recent.length / 3 && failing.some(isStuck) && !isPaused
