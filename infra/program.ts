@@ -27,8 +27,8 @@ export function fromStackFile({ transform }: { readonly transform?: Transform } 
   const messages = tiers?.outputs;
   const events = stream && new EventStream("events", { ...common, ...stream, queue: tiers }).outputs;
   // A system that is taken out of the stack file leaves its guard behind, to object.
-  if (!messages) shared.guard("messages", "tier", { discard });
-  if (!events) shared.guard("events", "consumer", { discard });
+  if (!messages) shared.guard("messages", "tier", [], { discard });
+  if (!events) shared.guard("events", "consumer", [], { discard });
   const mailboxGrant = mailSetup(foundation);
 
   return {

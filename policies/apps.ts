@@ -1,7 +1,7 @@
 /** What a function app reads from, and with which roles, as far as its settings and their sources show. */
 import { TYPES } from "../infra/facts/types";
 import { TICKETS } from "../functions/contract/routing";
-import { SETTINGS } from "../functions/contract/settings";
+import { type PoolSettings, SETTINGS } from "../functions/contract/settings";
 import { at, listAt, type Props, type Resource, textAt } from "./resource";
 import { azureNameOf, type Stack } from "./stack";
 
@@ -32,6 +32,12 @@ export function settingsIn(resource: Resource): [name: string, value: unknown][]
     const name = at(each, "name");
     return typeof name === "string" ? [[name, at(each, "value")] as const] : [];
   });
+}
+
+/** What Switchyard tells the runtime in this site, if it is one of ours and that is known. */
+export function runtimeSettingsOf(site: Resource): Partial<PoolSettings> | undefined {
+  const json = settingsIn(site).find(([name]) => name === SETTINGS)?.[1];
+  return typeof json === "string" ? (JSON.parse(json) as PoolSettings) : undefined;
 }
 
 /** The site and its `WebAppApplicationSettings`. */

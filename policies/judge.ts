@@ -5,7 +5,6 @@ import { POOL_POLICIES } from "./rules/pools";
 import { PRODUCTION_POLICIES } from "./rules/production";
 import { ROUTING_POLICIES } from "./rules/routing";
 import { SETTING_POLICIES } from "./rules/settings";
-import { TIMEOUT_POLICIES } from "./rules/timeouts";
 import type { Stack } from "./stack";
 import { isWaived, waiverPolicy } from "./waivers";
 
@@ -15,7 +14,6 @@ const RULES = [
   ...ROUTING_POLICIES,
   ...CONSUMER_POLICIES,
   ...POOL_POLICIES,
-  ...TIMEOUT_POLICIES,
   ...PRODUCTION_POLICIES,
 ];
 

@@ -22,6 +22,18 @@ export type Policy = { readonly name: string; readonly level: Level; readonly re
   | { readonly stack: (stack: Stack, waivers: readonly Waiver[]) => Finding[] }
 );
 
+/** A check of the whole stack that judges each resource of one type. `problemWith` gives a message, if there is one. */
+export function eachOf(
+  type: string,
+  problemWith: (resource: Resource, stack: Stack) => string | undefined,
+): (stack: Stack) => Finding[] {
+  return (stack) =>
+    stack.all(type).flatMap((resource) => {
+      const message = problemWith(resource, stack);
+      return message ? [{ resource, message }] : [];
+    });
+}
+
 export interface Violation {
   readonly policy: string;
   readonly level: Level;

@@ -4,7 +4,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { BREAKER_EVENT, breakerSubject } from "../../functions/contract/breaker";
 import type { SharedResources } from "../foundation/shared-resources";
 import { childName } from "../foundation/names";
-import type { Store } from "../foundation/storage";
+import { accessTo, type Store } from "../foundation/storage";
 import type { FunctionApp } from "../hosting/function-app";
 import { type Actions, definition, type Parameters, TRIGGER } from "./workflows/language";
 import { webhookFormat } from "./workflows/notice-text";
@@ -34,11 +34,10 @@ export class CircuitBreaker extends pulumi.ComponentResource {
     const grantee = { ...identity, owner: this };
     const grants = [
       shared.grants.grant(grantee, { role: shared.switchRole, target: app }),
-      shared.grants.grant(grantee, { role: "Storage Table Data Contributor", target: table }),
+      shared.grants.grant(grantee, accessTo(table)),
     ];
 
-    shared.alerts.onLogs("stalled");
-    shared.alerts.onLogs("handler-warning");
+    shared.alerts.onLogs("stalled", "handler-warning");
 
     /** Returns the workflow's URL, whose signature is a secret. */
     const workflow = (
@@ -63,7 +62,7 @@ export class CircuitBreaker extends pulumi.ComponentResource {
         },
         { parent: this, dependsOn: grants },
       );
-      // The other two answer a person, who sees what happens.
+      // The other two workflows need no alert: they answer a person, who sees a failure.
       if (purpose === "breaker")
         shared.alerts.onMetric("workflow-failed", { key: name, id: resource.id, threshold: 0 }, this);
       const address = {

@@ -1,14 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
 import { ARM } from "../../functions/contract/breaker";
 import { channelsOf, connectionFor, CONNECTIONS, type WatcherSettings } from "../../functions/contract/settings";
+import type { Connection } from "../foundation/grants";
 import type { SharedResources } from "../foundation/shared-resources";
-import {
-  type Connection,
-  declareTimerApp,
-  type FunctionApp,
-  type FunctionAppArgs,
-  type WithInputs,
-} from "../hosting/function-app";
+import { accessTo, connectionTo } from "../foundation/storage";
+import { declareTimerApp, type FunctionApp, type FunctionAppArgs, type WithInputs } from "../hosting/function-app";
 import { planWatcher, type WatcherIntervals } from "../plan/watcher";
 import { breakerEventsConnection, type GuardedApp } from "./guarded-app";
 import { type ItemStores, namedStoreConnections } from "./stores";
@@ -35,7 +31,7 @@ export function watchedStoreConnections(
   for (const { name, poison: target } of marked) {
     connections[connectionFor("Mark", name)] = {
       address: { endpoint: pulumi.interpolate`${ARM}${target.id}` },
-      access: [{ role: "Storage Blob Data Contributor", target }],
+      access: [accessTo(target)],
     };
   }
   return connections;
@@ -59,15 +55,14 @@ export function declareWatcher(
     ...tasks.connections,
   };
   for (const { app, table } of apps) {
-    connections[connectionFor("State", app.key)] = {
-      address: { endpoint: table.url },
-      access: [{ role: "Storage Table Data Contributor", target: table }],
-    };
+    connections[connectionFor("State", app.key)] = connectionTo(table);
     connections[connectionFor("Site", app.key)] = {
       address: { endpoint: pulumi.interpolate`${ARM}${app.id}` },
       access: [{ role: "Reader", target: app }],
     };
   }
-  shared.alerts.onSilenceOf(key, parent);
-  return declareTimerApp(key, "watcher", { shared, settings, extraSettings: tasks.extraSettings, connections }, parent);
+  const { extraSettings } = tasks;
+  const watcher = declareTimerApp(key, "watcher", { shared, settings, extraSettings, connections }, parent);
+  shared.alerts.declareLogRules(key, watcher.deployment, parent);
+  return watcher;
 }

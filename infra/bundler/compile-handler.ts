@@ -14,7 +14,7 @@ export function compileHandler(
   const file = resolve(root, handler);
   const result = oncePerRun(["handler", root, file, external, role], () => {
     if (!existsSync(file)) throw new HandlerError(`There is no file ${handler} in ${root}.`);
-    return buildInThread({ root, file, external, ours: PACKAGE_ROOT, role });
+    return buildInThread({ root, file, external, role });
   });
   switch (result.kind) {
     case "built":
@@ -60,7 +60,7 @@ function startThread(): { port: MessagePort; answered: Int32Array } {
   const manifest = join(PACKAGE_ROOT, "package.json");
   const workerData = { port: port2, answered, code: new TextDecoder().decode(code), manifest };
   new Worker(THREAD, { eval: true, execArgv: [], workerData, transferList: [port2] }).unref();
-  // It remembers files, so it lasts no longer than the run.
+  // The thread ends with this run of the program, so that a later run does not get the files that it has cached.
   setImmediate(() => port1.close());
   return { port: port1, answered };
 }

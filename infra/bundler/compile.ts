@@ -1,5 +1,6 @@
-import { dirname, join, relative } from "node:path";
+import { dirname, join } from "node:path";
 import { type BuildOptions, buildSync, version } from "esbuild";
+import { pathFrom } from "./manifest";
 import { cached, type Compiled } from "./module-cache";
 
 /** Apps are always bundled from the TypeScript source, whether this file runs from there or from dist. */
@@ -41,7 +42,7 @@ export function oncePerRun<Result>(key: readonly unknown[], make: () => Result):
 
 /** One of our own files with all that it imports. */
 export function compileModule(file: string, options: BuildOptions = {}): Compiled {
-  const specifier = JSON.stringify(`./${relative(PACKAGE_ROOT, file).replaceAll("\\", "/")}`);
+  const specifier = JSON.stringify(`./${pathFrom(PACKAGE_ROOT, file)}`);
   const build = {
     ...options,
     ...COMMON,

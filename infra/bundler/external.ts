@@ -5,7 +5,7 @@ import { dirname, join, resolve } from "node:path";
 import { globSync } from "tinyglobby";
 import { digest } from "../foundation/names";
 import { HandlerError, oncePerRun } from "./compile";
-import { findPackage, foldersWith, manifestIn, packageOf } from "./manifest";
+import { findPackage, foldersWith, isInstalled, manifestIn } from "./manifest";
 import type { Files } from "./zip";
 
 interface Declaration {
@@ -96,7 +96,7 @@ function specOf(declared: string, project: string, folder: string | undefined): 
   if (declared.startsWith("file:")) return `file:${resolve(project, declared.slice("file:".length))}`;
   if (!folder) return declared;
   // A workspace's own package, which no registry has.
-  if (!packageOf(join(folder, "package.json"))) return `file:${folder}`;
+  if (!isInstalled(folder)) return `file:${folder}`;
   const { name, version = declared } = manifestIn(folder);
   if (declared.startsWith("npm:")) return `npm:${name ?? ""}@${version}`;
   return /[:/]/.test(declared) && !declared.startsWith("catalog:") ? declared : version;

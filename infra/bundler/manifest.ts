@@ -1,14 +1,23 @@
+/** Finds packages on disk, as Node would. */
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 
 type Versions = Readonly<Record<string, string>>;
 
-interface Manifest {
+export interface Package {
+  readonly folder: string;
+  readonly name: string;
+}
+
+export interface Manifest {
   readonly name?: string;
   readonly type?: string;
   readonly version?: string;
-  readonly exports?: unknown;
+  readonly main?: string;
+  readonly exports?: string | { readonly "."?: string | Readonly<Partial<Record<string, string>>> };
   readonly imports?: unknown;
+  readonly packageManager?: string;
+  readonly devEngines?: { readonly packageManager?: { readonly name?: string; readonly version?: string } };
   readonly bin?: unknown;
   readonly os?: unknown;
   readonly dependencies?: Versions;
@@ -40,13 +49,23 @@ export function findPackage(name: string, from: string): string | undefined {
   return owner && realpathSync(join(owner, "node_modules", name));
 }
 
-/** The folder of the installed package that a file is in, and the package's name. */
-export function packageOf(file: string): { folder: string; name: string } | undefined {
+/** The installed package that a file is in. */
+export function packageOf(file: string): Package | undefined {
   const [folder, name] = /^.*node_modules[\\/]((?:@[^\\/]+[\\/])?[^\\/.][^\\/]*)(?=[\\/])/.exec(file) ?? [];
   return folder && name ? { folder, name: name.replace("\\", "/") } : undefined;
 }
 
-/** With forward slashes on any system. */
+/** False for a workspace's own package, which node_modules only links to. */
+export function isInstalled(folder: string): boolean {
+  return packageOf(join(folder, "package.json")) !== undefined;
+}
+
+/** `@scope/name` for an import of `@scope/name/part`. Undefined for the path of a file. */
+export function packageNameIn(specifier: string): string | undefined {
+  return /^(@[^/]+\/)?[^./][^/]*/.exec(specifier)?.[0];
+}
+
+/** With forward slashes on any system, and empty for the folder itself. */
 export function pathFrom(folder: string, file: string): string {
   return relative(folder, file).replaceAll("\\", "/");
 }

@@ -1,7 +1,8 @@
-import { isAbsolute, join, relative } from "node:path";
+import { isAbsolute, join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import { BUNDLES, keep } from "./bundle-cache";
 import { compileModule, PACKAGE_ROOT } from "./compile";
+import { pathFrom } from "./manifest";
 
 /** The folder of Pulumi.yaml. Pulumi runs a program in the folder of its `main`, which may be another. */
 export function projectRoot(): string {
@@ -17,7 +18,7 @@ export function projectRoot(): string {
 export function storeProviderModule(file: string): { folder: string; hash: string } {
   const root = projectRoot();
   return {
-    folder: relative(process.cwd(), join(root, BUNDLES)).replaceAll("\\", "/"),
+    folder: pathFrom(process.cwd(), join(root, BUNDLES)),
     hash: keep(root, compileModule(join(PACKAGE_ROOT, file)).code, "cjs"),
   };
 }

@@ -1,10 +1,11 @@
 /** The work of the guard's provider, which loads this bundled. */
-import { type DrainMark, STORAGE_API_VERSION } from "../../functions/contract/draining";
+import { type DrainMark, STORAGE_API_VERSION, UNREAD } from "../../functions/contract/draining";
+import { UNROUTED } from "../../functions/contract/routing";
+import { CHANGE_GUARD } from "../facts/types";
 import { az, azureCliSession } from "../hosting/deploy/azure-cli";
 import { accepted, type Reply, request } from "../hosting/deploy/requests";
 import { type Azure, stepsAfterKill } from "./killed";
 import { readState, type State, typesIn } from "./state";
-import { unknownDiscards } from "./unknown-discards";
 import { type Layout, violations } from "./violations";
 
 const RULES_API_VERSION = "2024-01-01";
@@ -30,6 +31,31 @@ export async function check(before: Layout, after: Asking): Promise<string[]> {
     ...(await violations(before, after, { readMark, readTypes: () => state().then(typesIn) }, Date.now())),
     ...(await unknownDiscards(before, after, stateIfReadable)),
   ];
+}
+
+/**
+ * Refuses a name in `discard` that the deployed stack does not have. One that an earlier `up` has discarded may stay.
+ * A stack file gives one list to the tiers' guard and the consumers', so the names of every guard count.
+ */
+async function unknownDiscards(
+  before: Layout,
+  { discard }: Layout,
+  stateIfReadable: () => Promise<State | undefined>,
+): Promise<string[]> {
+  const names = discard.map((entry) => entry.replace(UNREAD, ""));
+  const unseen = names.filter((name) => name !== UNROUTED && !namesIn(before).includes(name));
+  const state = unseen.length > 0 ? await stateIfReadable() : undefined;
+  if (!state) return [];
+  const known = state.resources
+    .filter(({ type }) => type === CHANGE_GUARD)
+    .flatMap(({ inputs = {} }) => namesIn(inputs));
+  return unseen
+    .filter((name) => !known.includes(name))
+    .map((name) => `discard names ${name}, but the stack has no such tier or consumer. Correct it, or take it out.`);
+}
+
+function namesIn({ holders = [], discard = [] }: Partial<Layout>): string[] {
+  return [...holders.map(({ name }) => name), ...discard];
 }
 
 const AZURE: Azure = {

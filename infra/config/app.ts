@@ -12,6 +12,7 @@ import {
   flag,
   integer,
   isDeferred,
+  losesDigits,
   matching,
   nearest,
   readDuration,
@@ -52,8 +53,7 @@ const env = dictionary(
   field<Text>(
     "Use text, a number, or true or false.",
     (value) => {
-      if (typeof value === "number" && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER))
-        throw new Advice("A number this large loses digits. Put it in quotes.");
+      if (losesDigits(value)) throw new Advice("A number this large loses digits. Put it in quotes.");
       return typeof value === "string" || isDeferred(value) ? value : textOf(value);
     },
     { secret: true, metadata: { type: ["string", "number", "boolean", "object"], tsType: "Text | number | boolean" } },
@@ -116,12 +116,10 @@ function path(advice: string): z.ZodType<string> {
   return field(advice, (value) => textOf(value)?.replaceAll("\\", "/") || undefined);
 }
 
-export const handler = path("Use the path of a module.").optional();
-
-export const preload = path("Use the path of a module.").optional();
+export const modulePath = path("Use the path of a module.").optional();
 
 export const appShape = {
-  handler: handler.describe(
+  handler: modulePath.describe(
     "The path of a [module that handles one item](handlers.md), from the folder of `Pulumi.yaml`.",
   ),
   forward: forward
@@ -129,7 +127,7 @@ export const appShape = {
     .describe(
       "A URL or `{url, audience, health}`. Each item is [posted to that service](forward.md), in place of `handler`.",
     ),
-  preload: preload.describe(
+  preload: modulePath.describe(
     "A module that runs before the handler and its packages, such as [the set-up of OpenTelemetry or Sentry](telemetry.md).",
   ),
   include: list(path("Use the path of a file or a folder, or a glob."), 100)

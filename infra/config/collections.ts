@@ -3,7 +3,7 @@
  * others, so that the checks across keys can add their errors in the same run.
  */
 import { z } from "zod";
-import { isDeferred, isMap, nearest, report, show, textOf } from "./fields";
+import { isDeferred, isMap, nearest, refuse, reportTo, show, textOf } from "./fields";
 
 interface SectionOptions<Key> {
   /** The name of its type in a program. */
@@ -36,8 +36,7 @@ export function section<Shape extends z.ZodRawShape>(
     const isBare = textOf(value) || isDeferred(value);
     const given = shorthand && isBare ? { [shorthand]: value } : value === "" ? {} : (value ?? {});
     if (isMap(given)) return withKeysOf(shape, given);
-    report(context, [], `is ${show(value)}. Use a map with the keys ${keys.join(", ")}.`);
-    return undefined;
+    return refuse(context, `is ${show(value)}. Use a map with the keys ${keys.join(", ")}.`);
   }, object);
 }
 
@@ -62,8 +61,7 @@ export function list<Value>(element: z.ZodType<Value>, max: number, note = ""): 
     (value, context) => {
       const given = value === "" ? [] : [value ?? []].flat();
       if (given.length <= max) return given;
-      report(context, [], `has ${given.length} entries. Use at most ${max}.${note && ` ${note}`}`);
-      return undefined;
+      return refuse(context, `has ${given.length} entries. Use at most ${max}.${note && ` ${note}`}`);
     },
     z.array(element).meta({ type: ["array", "string"], maxItems: max }),
   );
@@ -76,11 +74,12 @@ export function dictionary<Value>(
 ): z.ZodType<Record<string, Value>> {
   const record = z.record(z.string(), element).superRefine(
     (given, context) => {
+      const report = reportTo(context);
       const seen = new Set<string>();
       for (const key of Object.keys(given)) {
         const isRepeat = seen.has(key.toLowerCase());
         const problem = isRepeat ? "is given twice: Azure ignores the case of names." : problemWith(key);
-        if (problem) report(context, [key], problem);
+        if (problem) report([key], problem);
         seen.add(key.toLowerCase());
       }
     },
@@ -89,8 +88,7 @@ export function dictionary<Value>(
   return z.preprocess((value, context) => {
     const given = value === "" ? {} : (value ?? {});
     if (isMap(given)) return given;
-    report(context, [], "is not a map. Use names, each with its value.");
-    return undefined;
+    return refuse(context, "is not a map. Use names, each with its value.");
   }, record);
 }
 
@@ -98,8 +96,9 @@ export function dictionary<Value>(
 export function mapOr<Single, Map>(single: z.ZodType<Single>, map: z.ZodType<Map>): z.ZodType<Single | Map> {
   return z.preprocess(
     (value, context) => {
+      const report = reportTo(context);
       const { error } = (isMap(value) ? map : single).safeParse(value);
-      for (const { path, message } of error?.issues ?? []) report(context, path, message);
+      for (const { path, message } of error?.issues ?? []) report(path, message);
       return error ? undefined : value;
     },
     z.union([single, map]),

@@ -3,10 +3,16 @@ import { UNREAD } from "../../functions/contract/draining";
 import { UNROUTED } from "../../functions/contract/routing";
 import { name } from "./app";
 import { list } from "./collections";
-import { field, report, type Reporter, textOf, type UncheckedList } from "./fields";
+import { field, type Report, textOf, type UncheckedList } from "./fields";
 
 type Kind = "tier" | "consumer";
 type Named = UncheckedList<{ readonly name: string }>;
+
+interface Discarding {
+  readonly discard?: readonly (string | undefined)[];
+  readonly tiers?: Named;
+  readonly consumers?: Named;
+}
 
 const KIND = /^(tier|consumer)\//;
 
@@ -29,14 +35,7 @@ export function discardedOf(kind: Kind, discard: readonly string[] = []): string
 }
 
 /** A name that is still in use discards nothing now, and would let a later removal lose its work unasked. */
-export function checkDiscard(
-  {
-    discard = [],
-    tiers = [],
-    consumers = [],
-  }: { discard?: readonly (string | undefined)[]; tiers?: Named; consumers?: Named },
-  reporter: Reporter,
-): void {
+export function checkDiscard({ discard = [], tiers = [], consumers = [] }: Discarding, report: Report): void {
   const problemWith = (given: string): string | undefined => {
     if (discardedOf("tier", [given]).includes(UNROUTED) && tiers.length > 0)
       return "which goes only with the last tier. Take it out of discard.";
@@ -48,6 +47,6 @@ export function checkDiscard(
   };
   discard.forEach((given, index) => {
     const problem = given && problemWith(given);
-    if (problem) report(reporter, ["discard", index], `is ${given}, ${problem}`);
+    if (problem) report(["discard", index], `is ${given}, ${problem}`);
   });
 }

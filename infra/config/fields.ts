@@ -35,10 +35,30 @@ export class Advice extends Error {}
 export type Unchecked<Value> = { readonly [Key in keyof Value]?: Value[Key] | undefined };
 export type UncheckedList<Value> = readonly (Unchecked<Value> | undefined)[] | undefined;
 
-export type Reporter = Pick<z.RefinementCtx, "addIssue">;
+/** Notes an error. `path` starts from the part of the config that is being checked. */
+export type Report = (path: readonly PropertyKey[], message: string) => void;
 
-export function report(reporter: Reporter, path: PropertyKey[], message: string): void {
-  reporter.addIssue({ code: "custom", path, message });
+export function reportTo(context: z.RefinementCtx): Report {
+  return (path, message) => context.addIssue({ code: "custom", path: [...path], message });
+}
+
+/** Reports that the value which is being read is wrong, and returns what stands in its place. */
+export function refuse(context: z.RefinementCtx, message: string): undefined {
+  context.addIssue({ code: "custom", path: [], message });
+}
+
+/** For checking the part that is under these keys. */
+export function under(report: Report, ...keys: PropertyKey[]): Report {
+  return (path, message) => report([...keys, ...path], message);
+}
+
+/** Reports each entry of a list that has the name of an earlier one. */
+export function checkNames(all: UncheckedList<{ name: string }>, report: Report): void {
+  const names = all?.map((each) => each?.name) ?? [];
+  names.forEach((name, index) => {
+    if (name && names.indexOf(name) < index)
+      report([index, "name"], `is "${name}" a second time. Give each its own name.`);
+  });
 }
 
 /** `read` returns undefined for a wrong value. A secret's value is never printed. */
@@ -59,7 +79,7 @@ export function field<Value>(
         if (!(error instanceof Advice)) throw error;
         message = error.message;
       }
-      if (result === undefined) report(context, [], `is ${secret ? "not valid" : show(value)}. ${message}`);
+      if (result === undefined) refuse(context, `is ${secret ? "not valid" : show(value)}. ${message}`);
       return (result instanceof Promise ? new Boxed(result) : result) as Value;
     })
     .overwrite((value) => (value instanceof Boxed ? (value.promise as typeof value) : value))
@@ -84,6 +104,11 @@ export function show(value: unknown): string {
 /** `pulumi config set --path` stores a name like 123 as a number. */
 export function textOf(value: unknown): string | undefined {
   return ["string", "number", "boolean"].includes(typeof value) ? String(value).trim() : undefined;
+}
+
+/** YAML and JSON read such a number with some of its digits changed. */
+export function losesDigits(value: unknown): boolean {
+  return typeof value === "number" && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER);
 }
 
 export function isDeferred(value: unknown): value is DeferredText {

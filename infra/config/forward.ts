@@ -1,17 +1,7 @@
 import type { z } from "zod";
 import { adviceOnUrl } from "../../functions/contract/forward";
 import { section } from "./collections";
-import {
-  Advice,
-  deferrable,
-  DEFERRABLE,
-  field,
-  isDeferred,
-  report,
-  type Reporter,
-  textOf,
-  type Unchecked,
-} from "./fields";
+import { Advice, deferrable, DEFERRABLE, field, isDeferred, textOf } from "./fields";
 import type { Text } from "./options";
 
 /** It may hold a key, so it is never printed. */
@@ -50,18 +40,6 @@ export const forward = section(
 );
 
 export type Forward = z.output<typeof forward>;
-
-type Forwarding = Record<"include" | "external" | "sendsTo", readonly unknown[]>;
-
-export function checkForward(app: Unchecked<Forwarding>, path: PropertyKey[], reporter: Reporter): void {
-  if (!Object.hasOwn(app, "forward")) return;
-  if ("handler" in app) report(reporter, [...path, "forward"], "is set, but so is handler. Keep one.");
-  // A pool's are also for those of its tiers that have handlers.
-  if ("handler" in app || "preload" in app || path[0] === "pool") return;
-  for (const key of ["include", "external", "sendsTo"] as const)
-    if (app[key]?.length)
-      report(reporter, [...path, key], "has no effect, since forward runs no code of yours. Remove it.");
-}
 
 /** Without its query, which may hold a key. */
 export function describeForward({ url }: Forward): string {

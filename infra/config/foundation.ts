@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { GUID } from "./app";
 import { dictionary, list, section } from "./collections";
-import { choice, deferrable, field, flag, matching, report, type Reporter, textOf, type Unchecked } from "./fields";
+import { choice, deferrable, field, flag, matching, type Report, textOf, type Unchecked } from "./fields";
 import { network } from "./network";
 
 const address = field(
@@ -94,8 +94,7 @@ export type FoundationConfig = z.output<z.ZodObject<typeof foundationShape>>;
 
 export type Sku = FoundationConfig["sku"];
 
-export function checkFoundation({ notify, mailFrom, tags }: Unchecked<FoundationConfig>, reporter: Reporter): void {
-  if (mailFrom && notify?.length === 0)
-    report(reporter, ["mailFrom"], "is set, but there is nobody to mail. Add notify.");
-  if (Object.keys(tags ?? {}).length > 50) report(reporter, ["tags"], "has too many entries. Azure allows 50.");
+export function checkFoundation({ notify, mailFrom, tags }: Unchecked<FoundationConfig>, report: Report): void {
+  if (mailFrom && notify?.length === 0) report(["mailFrom"], "is set, but there is nobody to mail. Add notify.");
+  if (Object.keys(tags ?? {}).length > 50) report(["tags"], "has too many entries. Azure allows 50.");
 }

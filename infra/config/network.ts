@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import { list, mapOr, section } from "./collections";
-import { choice, matching, report } from "./fields";
+import { choice, matching, reportTo } from "./fields";
 
 /** The zone that each kind of private endpoint is registered in. */
 export const DNS_ZONES = {
@@ -41,12 +41,12 @@ const own = section(
   },
   { title: "NetworkOptions" },
 ).transform(({ appSubnet, endpointSubnet, dnsZones }, context) => {
+  const report = reportTo(context);
   if (appSubnet.toLowerCase() === endpointSubnet.toLowerCase())
-    report(context, ["endpointSubnet"], "is the same as appSubnet, which can hold nothing else. Use another subnet.");
+    report(["endpointSubnet"], "is the same as appSubnet, which can hold nothing else. Use another subnet.");
   const missing = Object.values(DNS_ZONES).filter((name) => !zoneAmong(dnsZones ?? [], name));
   if (dnsZones?.length !== 0 && missing.length > 0)
     report(
-      context,
       ["dnsZones"],
       `lacks ${missing.join(", ")}. List their ids, or use [] if an Azure Policy registers your private endpoints.`,
     );

@@ -27,6 +27,29 @@ export interface PerKeyOptions {
   readonly rate?: string;
 }
 
+export interface TierOptions extends AppOptions {
+  /** Up to 30 letters and digits, with single hyphens. Renaming a tier replaces it. */
+  readonly name: string;
+  /** Properties that must all match: `{ Plan: [pro, team], Paid: true }`. `"*"` takes all that is left. @default `Priority` is the tier's name */
+  readonly match?: "*" | Readonly<Record<string, string | number | boolean | readonly (string | number | boolean)[]>>;
+  /** A Service Bus SQL filter, in place of `match`: `"Amount > 1000"`. */
+  readonly filter?: string;
+  /** The longest that a message should wait. A miss is counted, and raises an alert. */
+  readonly target?: Duration;
+  /** The wait after which a message moves up a tier. Both tiers must have the same handler. @default never */
+  readonly promoteAfter?: Duration;
+  /** `{days, from, to, timeZone}`: runs the tier only then. They default to every day, all day, in UTC. @default always */
+  readonly window?: WindowOptions;
+  /** Its share of a weighted pool, against the other tiers' weights. @default 1 */
+  readonly weight?: number;
+  /** `{by, concurrency, rate}`: the property that holds a message's key, and what each key may use over all instances. @default no limits */
+  readonly perKey?: PerKeyOptions;
+  /** How long a message stays hidden after its instance dies, from `5s` to `5m`. A running handler's lock is renewed. @default "1m" */
+  readonly lockDuration?: Duration;
+  /** Takes no new messages and works off its backlog, before it is removed. @default false */
+  readonly draining?: boolean;
+}
+
 export interface ForwardOptions {
   /** Takes each item as a POST. It must be https, or on this machine. */
   readonly url: Text;
@@ -52,67 +75,6 @@ export interface RoleOptions {
   readonly role: string;
   /** The resource id that it applies to. */
   readonly scope: Text;
-}
-
-export interface TierOptions {
-  /** Up to 30 letters and digits, with single hyphens. Renaming a tier replaces it. */
-  readonly name: string;
-  /** Properties that must all match: `{ Plan: [pro, team], Paid: true }`. `"*"` takes all that is left. @default `Priority` is the tier's name */
-  readonly match?: "*" | Readonly<Record<string, string | number | boolean | readonly (string | number | boolean)[]>>;
-  /** A Service Bus SQL filter, in place of `match`: `"Amount > 1000"`. */
-  readonly filter?: string;
-  /** The longest that a message should wait. A miss is counted, and raises an alert. */
-  readonly target?: Duration;
-  /** The wait after which a message moves up a tier. Both tiers must have the same handler. @default never */
-  readonly promoteAfter?: Duration;
-  /** `{days, from, to, timeZone}`: runs the tier only then. They default to every day, all day, in UTC. @default always */
-  readonly window?: WindowOptions;
-  /** Its share of a weighted pool, against the other tiers' weights. @default 1 */
-  readonly weight?: number;
-  /** `{by, concurrency, rate}`: the property that holds a message's key, and what each key may use over all instances. @default no limits */
-  readonly perKey?: PerKeyOptions;
-  /** How long a message stays hidden after its instance dies, from `5s` to `5m`. A running handler's lock is renewed. @default "1m" */
-  readonly lockDuration?: Duration;
-  /** Takes no new messages and works off its backlog, before it is removed. @default false */
-  readonly draining?: boolean;
-  /** The path of a module that handles one item, from the folder of `Pulumi.yaml`. */
-  readonly handler?: string;
-  /** A URL or `{url, audience, health}`. Each item is posted to that service, in place of `handler`. */
-  readonly forward?: ForwardOptions | Text;
-  /** A module that runs before the handler and its packages, such as the set-up of OpenTelemetry or Sentry. */
-  readonly preload?: string;
-  /** Files, folders or globs to ship beside the handler. */
-  readonly include?: readonly string[];
-  /** Packages to install for Linux instead of bundling, as native modules need. */
-  readonly external?: readonly string[];
-  /** Up to 1000. All Flex apps in a subscription and region share a quota of 250 cores. A consumer uses at most one for each partition, and as many again for redrives. @default 40 */
-  readonly maxInstances?: number;
-  /** 512 (a quarter of a core), 2048 (one core) or 4096 (two). @default 2048 */
-  readonly memoryMb?: 512 | 2048 | 4096;
-  /** Instances that are kept warm, and billed while idle. They come on top of `maxInstances`. @default 0 */
-  readonly alwaysReady?: number;
-  /** Handlers that run at once on each instance. A partition runs one at a time, unless `order` is `key`. @default 16 */
-  readonly concurrency?: number;
-  /** Attempts started, over all instances: `100/s`, `600/m` or `5000/h`. It lowers the defaults of `maxInstances` and `concurrency`. @default no limit */
-  readonly rate?: string;
-  /** Tries in a row, up to 20, before a message waits to be retried or an event is poisoned. @default 3 */
-  readonly attempts?: number;
-  /** How long an item that keeps failing is retried before it is poisoned, up to `30d`. A retried event comes out of order. @default `24h`, or `0s` for a consumer */
-  readonly retryFor?: Duration;
-  /** The time allowed for one attempt, up to `6h`. @default "1m" */
-  readonly timeout?: Duration;
-  /** When the app is stopped, and when it is tried again. */
-  readonly breaker?: BreakerOptions;
-  /** The tiers that its handler may address with `context.send`. It grants the role. */
-  readonly sendsTo?: readonly string[];
-  /** Stops the work, and keeps what arrives. @default false */
-  readonly paused?: boolean;
-  /** The handler's environment variables. A value may be a secret or a Key Vault reference. */
-  readonly env?: Readonly<Record<string, Text | number | boolean>>;
-  /** `[{role, scope}]`: access to the handler's own data, which is granted before its code is deployed. */
-  readonly roles?: readonly RoleOptions[];
-  /** The resource id of a user-assigned identity to run as. @default a new one */
-  readonly identity?: string;
 }
 
 export interface AppOptions {
@@ -192,7 +154,7 @@ export interface QueueOptions {
   readonly remember?: Duration;
 }
 
-export interface ConsumerOptions {
+export interface ConsumerOptions extends AppOptions {
   /** Up to 30 letters and digits, with single hyphens. */
   readonly name: string;
   /** Its consumer group. Checkpoints are kept by group, so it cannot change later. @default the consumer's name */
@@ -207,44 +169,6 @@ export interface ConsumerOptions {
   readonly shadow?: boolean;
   /** Finishes the events that the hub has now and takes no more, before it is removed. @default false */
   readonly draining?: boolean;
-  /** The path of a module that handles one item, from the folder of `Pulumi.yaml`. */
-  readonly handler?: string;
-  /** A URL or `{url, audience, health}`. Each item is posted to that service, in place of `handler`. */
-  readonly forward?: ForwardOptions | Text;
-  /** A module that runs before the handler and its packages, such as the set-up of OpenTelemetry or Sentry. */
-  readonly preload?: string;
-  /** Files, folders or globs to ship beside the handler. */
-  readonly include?: readonly string[];
-  /** Packages to install for Linux instead of bundling, as native modules need. */
-  readonly external?: readonly string[];
-  /** Up to 1000. All Flex apps in a subscription and region share a quota of 250 cores. A consumer uses at most one for each partition, and as many again for redrives. @default 40 */
-  readonly maxInstances?: number;
-  /** 512 (a quarter of a core), 2048 (one core) or 4096 (two). @default 2048 */
-  readonly memoryMb?: 512 | 2048 | 4096;
-  /** Instances that are kept warm, and billed while idle. They come on top of `maxInstances`. @default 0 */
-  readonly alwaysReady?: number;
-  /** Handlers that run at once on each instance. A partition runs one at a time, unless `order` is `key`. @default 16 */
-  readonly concurrency?: number;
-  /** Attempts started, over all instances: `100/s`, `600/m` or `5000/h`. It lowers the defaults of `maxInstances` and `concurrency`. @default no limit */
-  readonly rate?: string;
-  /** Tries in a row, up to 20, before a message waits to be retried or an event is poisoned. @default 3 */
-  readonly attempts?: number;
-  /** How long an item that keeps failing is retried before it is poisoned, up to `30d`. A retried event comes out of order. @default `24h`, or `0s` for a consumer */
-  readonly retryFor?: Duration;
-  /** The time allowed for one attempt, up to `6h`. @default "1m" */
-  readonly timeout?: Duration;
-  /** When the app is stopped, and when it is tried again. */
-  readonly breaker?: BreakerOptions;
-  /** The tiers that its handler may address with `context.send`. It grants the role. */
-  readonly sendsTo?: readonly string[];
-  /** Stops the work, and keeps what arrives. @default false */
-  readonly paused?: boolean;
-  /** The handler's environment variables. A value may be a secret or a Key Vault reference. */
-  readonly env?: Readonly<Record<string, Text | number | boolean>>;
-  /** `[{role, scope}]`: access to the handler's own data, which is granted before its code is deployed. */
-  readonly roles?: readonly RoleOptions[];
-  /** The resource id of a user-assigned identity to run as. @default a new one */
-  readonly identity?: string;
 }
 
 export interface StreamOptions {

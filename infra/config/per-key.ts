@@ -3,7 +3,7 @@ import { intervalOf, MAX_KEY_CONCURRENCY, type Rate, rateText } from "../../func
 import { isReserved, RESERVED } from "../../functions/contract/routing";
 import type { PerKey } from "../../functions/contract/settings";
 import { section } from "./collections";
-import { Advice, field, integer, report, type Reporter, textOf, type Unchecked } from "./fields";
+import { Advice, field, integer, type Report, textOf, type Unchecked } from "./fields";
 import { rate } from "./rate";
 
 const property = field("Use the name of a message's property, such as Tenant.", (value) => {
@@ -28,14 +28,9 @@ export const perKey = section(
 export function checkPerKey(
   given: Unchecked<PerKey> | undefined,
   shared: readonly (Rate | undefined)[],
-  path: PropertyKey[],
-  reporter: Reporter,
+  report: Report,
 ): void {
   const tighter = shared.find((each) => each && given?.rate && intervalOf(each) > intervalOf(given.rate));
   if (tighter)
-    report(
-      reporter,
-      [...path, "rate"],
-      `has no effect, since all keys together keep to ${rateText(tighter)}. Lower it, or remove it.`,
-    );
+    report(["rate"], `has no effect, since all keys together keep to ${rateText(tighter)}. Lower it, or remove it.`);
 }

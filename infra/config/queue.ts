@@ -1,8 +1,8 @@
 import { posix } from "node:path";
 import type { z } from "zod";
-import { intervalOf } from "../../functions/contract/rate";
+import { intervalOf, rateText } from "../../functions/contract/rate";
 import { tierAbove } from "../../functions/contract/routing";
-import { appShape, type GivenApp, handler, name, preload } from "./app";
+import { appShape, type GivenApp, modulePath, name } from "./app";
 import { checkApp, checkApps, checkSlots } from "./apps";
 import { list, section } from "./collections";
 import {
@@ -11,15 +11,14 @@ import {
   flag,
   integer,
   isDeferred,
-  report,
-  type Reporter,
+  type Report,
   type Unchecked,
   type UncheckedList,
+  under,
 } from "./fields";
 import type { Forward } from "./forward";
 import type { FoundationConfig } from "./foundation";
 import { checkPerKey, perKey } from "./per-key";
-import { rateText } from "../../functions/contract/rate";
 import { checkRouting, filter, match } from "./routing";
 import { checkSchedules, schedules } from "./schedules";
 import { checkTiersSendTo } from "./sends-to";
@@ -87,8 +86,8 @@ export const tierShape = {
 const tier = section({ ...tierShape, ...appShape }, { title: "TierOptions", shorthand: "name" });
 
 export const queueShape = {
-  handler: handler.describe("The handler of every tier that names none."),
-  preload: preload.describe("The [`preload`](telemetry.md) of every app that names none."),
+  handler: modulePath.describe("The handler of every tier that names none."),
+  preload: modulePath.describe("The [`preload`](telemetry.md) of every app that names none."),
   tiers: list(tier, MAX_TIERS).prefault([]).meta({
     tsRequired: true,
     description: "Up to 20 tiers, most urgent first. A name alone is a tier with every default.",
@@ -138,59 +137,50 @@ export function forwardOf(
 export function checkQueue(
   queue: Unchecked<QueueConfig>,
   { sku, network = "public" }: Unchecked<FoundationConfig>,
-  reporter: Reporter,
+  report: Report,
 ): void {
   const { tiers, scheduling, pool, sender } = queue;
   if (tiers?.length && sku === "standard" && network !== "public")
-    report(
-      reporter,
-      ["network"],
-      "is private, and only Premium Service Bus has private endpoints. Set sku to premium.",
-    );
+    report(["network"], "is private, and only Premium Service Bus has private endpoints. Set sku to premium.");
   const pooled = scheduling === "strict" || scheduling === "weighted";
   const needsTiers = sender ? "sender" : pooled && "scheduling";
   if (needsTiers && tiers?.length === 0)
-    report(reporter, [needsTiers], "is set, but there are no tiers. Add tiers, or remove it.");
+    report([needsTiers], "is set, but there are no tiers. Add tiers, or remove it.");
   if (pool && scheduling === "dedicated")
-    report(reporter, ["pool"], "has no effect, since each tier has its own app. Set scheduling to strict or weighted.");
-  checkApp(pool, ["pool"], reporter);
-  checkApps(tiers, ["tiers"], reporter);
-  checkRouting(tiers, sender, reporter);
-  checkHandlers(queue, reporter);
-  checkAging(queue, reporter);
-  checkTiersSendTo(tiers, pool, reporter);
-  checkSchedules(queue.schedules, tiers, reporter);
+    report(["pool"], "has no effect, since each tier has its own app. Set scheduling to strict or weighted.");
+  checkApp(pool ?? {}, under(report, "pool"), { isPool: true });
+  checkApps(tiers, under(report, "tiers"));
+  checkRouting(tiers, sender, report);
+  checkHandlers(queue, report);
+  checkAging(queue, report);
+  checkTiersSendTo(tiers, pool, report);
+  checkSchedules(queue.schedules, tiers, under(report, "schedules"));
   if (queue.remember && tiers?.length === 0)
-    report(
-      reporter,
-      ["remember"],
-      "is for tiers, and there are none. On a stream it would make rewind skip everything.",
-    );
-  if (pooled) checkPooled(tiers, pool, reporter);
-  else tiers?.forEach((tier, index) => checkSlots(tier, ["tiers", index], reporter));
+    report(["remember"], "is for tiers, and there are none. On a stream it would make rewind skip everything.");
+  if (pooled) checkPooled(tiers, pool, report);
+  else tiers?.forEach((tier, index) => checkSlots(tier, under(report, "tiers", index)));
   tiers?.forEach((tier: TierConfig | undefined, index) => {
-    checkPerKey(tier?.perKey, [tier?.rate, pool?.rate], ["tiers", index, "perKey"], reporter);
+    checkPerKey(tier?.perKey, [tier?.rate, pool?.rate], under(report, "tiers", index, "perKey"));
     if (tier?.weight && scheduling && scheduling !== "weighted")
-      report(reporter, ["tiers", index, "weight"], "has no effect. Set scheduling to weighted, or remove it.");
+      report(["tiers", index, "weight"], "has no effect. Set scheduling to weighted, or remove it.");
   });
 }
 
-function checkHandlers(queue: Unchecked<QueueConfig>, reporter: Reporter): void {
+function checkHandlers(queue: Unchecked<QueueConfig>, report: Report): void {
   const tiers: UncheckedList<TierConfig> = queue.tiers;
   if (queue.handler && tiers?.length === 0)
-    report(reporter, ["handler"], "is for tiers, and there are none. Give each consumer its own handler.");
+    report(["handler"], "is for tiers, and there are none. Give each consumer its own handler.");
   tiers?.forEach((tier, index) => {
     // A key that is there with no value is reported already.
     if (tier && ![tier, queue.pool ?? {}, queue].some((level) => "handler" in level || "forward" in level))
       report(
-        reporter,
         ["tiers", index, "handler"],
         "is missing. Name the module that handles this tier's messages, or set handler beside tiers for all of them. For a service of your own, set forward.",
       );
   });
 }
 
-function checkAging(queue: Unchecked<QueueConfig>, reporter: Reporter): void {
+function checkAging(queue: Unchecked<QueueConfig>, report: Report): void {
   const tiers: UncheckedList<TierConfig> = queue.tiers;
   const moduleOf = (index: number): string => {
     const url = forwardOf(tiers?.[index], queue)?.url;
@@ -202,31 +192,25 @@ function checkAging(queue: Unchecked<QueueConfig>, reporter: Reporter): void {
     if (!tier?.promoteAfter) return;
     const path = ["tiers", index, "promoteAfter"];
     const upper = tierAbove(tiers, index);
-    if (upper < 0) report(reporter, path, "is set on the most urgent tier, which has none above it. Remove it.");
+    if (upper < 0) report(path, "is set on the most urgent tier, which has none above it. Remove it.");
     else if (moduleOf(index) !== moduleOf(upper))
       report(
-        reporter,
         path,
         `would hand its messages to the other handler of ${tiers[upper]?.name ?? "the tier above"}. Give both tiers one handler, or one forward.`,
       );
   });
 }
 
-function checkPooled(
-  tiers: UncheckedList<TierConfig>,
-  pool: Unchecked<GivenApp> | undefined,
-  reporter: Reporter,
-): void {
-  checkSlots(pool, ["pool"], reporter);
+function checkPooled(tiers: UncheckedList<TierConfig>, pool: Unchecked<GivenApp> | undefined, report: Report): void {
+  checkSlots(pool, under(report, "pool"));
   const env = new Map(Object.entries(pool?.env ?? {}).map(([key, value]) => [key.toLowerCase(), value]));
   tiers?.forEach((tier, index) => {
     for (const key of HOSTING_KEYS) {
       if (tier?.[key] !== undefined)
-        report(reporter, ["tiers", index, key], "has no effect, since the tiers share one app. Move it to pool.");
+        report(["tiers", index, key], "has no effect, since the tiers share one app. Move it to pool.");
     }
     if (tier?.rate && pool?.rate && intervalOf(tier.rate) < intervalOf(pool.rate))
       report(
-        reporter,
         ["tiers", index, "rate"],
         `has no effect, since the whole pool keeps to ${rateText(pool.rate)}. Lower it, or remove it.`,
       );
@@ -236,7 +220,6 @@ function checkPooled(
       if (earlier === value) continue;
       const problem = isDeferred(value) ? "is set twice" : "has another value elsewhere";
       report(
-        reporter,
         ["tiers", index, "env", key],
         `${problem}, and the tiers share one environment. Set it once, in pool.env.`,
       );

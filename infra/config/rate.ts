@@ -10,7 +10,7 @@ import {
   rateText,
   readRate,
 } from "../../functions/contract/rate";
-import { Advice, field, report, type Reporter, textOf } from "./fields";
+import { Advice, field, type Report, textOf } from "./fields";
 
 // By default, there are slots enough to reach the rate with a handler that takes this long.
 const USUAL_HANDLING_MS = 1_000;
@@ -46,15 +46,13 @@ export function sizeFor(given: Partial<Size> & { rate: Rate; alwaysReady?: numbe
 export function checkWait(
   given: Rate,
   { held, why, remedy }: { held: number; why: string; remedy: string },
-  path: PropertyKey[],
-  reporter: Reporter,
+  report: Report,
 ): void {
   const waitMs = held * intervalOf(given);
   if (waitMs <= MAX_PERMIT_WAIT_MS) return;
   const fits = Math.floor(MAX_PERMIT_WAIT_MS / intervalOf(given));
   report(
-    reporter,
-    [...path, "rate"],
+    ["rate"],
     `is ${rateText(given)}, and ${why} hold ${held} at once. The last would wait ${Math.ceil(waitMs / 60_000)}m for its turn, ` +
       `and an invocation times out after a wait of ${ms(MAX_PERMIT_WAIT_MS)}. ${remedy} so that they hold at most ${fits}, or raise the rate.`,
   );

@@ -12,7 +12,7 @@ import {
   type TierCondition,
 } from "../../functions/contract/routes";
 import { isReserved, PRIORITY, UNROUTED } from "../../functions/contract/routing";
-import { Advice, field, isMap, report, type Reporter, show, type UncheckedList } from "./fields";
+import { Advice, field, isMap, losesDigits, type Report, show, type UncheckedList } from "./fields";
 import { slipIn } from "./filter-slips";
 
 export const MAX_FILTER = 1024;
@@ -38,7 +38,7 @@ export const match = field<Filter>(
       if (!["string", "number", "boolean"].includes(kind) || values.some((each) => typeof each !== kind)) {
         throw new Advice(`Give ${property} one value, or a list that is all text, all numbers or all booleans.`);
       }
-      if (values.some((each) => typeof each === "number" && !(Math.abs(each) <= Number.MAX_SAFE_INTEGER))) {
+      if (values.some(losesDigits)) {
         throw new Advice(`${property} has a number too large to read exactly. Write it in a filter.`);
       }
       return [property, values as Scalar[]] as const;
@@ -70,46 +70,35 @@ export function conditionOf({ name, match, filter, draining }: Routed): TierCond
   return { name, condition: match ?? filter ?? priorityCondition(name), draining };
 }
 
-export function checkRouting(tiers: UncheckedList<Routed>, sender: boolean | undefined, reporter: Reporter): void {
+export function checkRouting(tiers: UncheckedList<Routed>, sender: boolean | undefined, report: Report): void {
   const conditions = (tiers ?? []).map((tier, index) => {
     if (tier?.name === UNROUTED)
-      report(
-        reporter,
-        ["tiers", index, "name"],
-        `is "${UNROUTED}", which takes what no tier matches. Use another name.`,
-      );
-    if (tier?.match && tier.filter) report(reporter, ["tiers", index], "has both match and filter. Keep one.");
+      report(["tiers", index, "name"], `is "${UNROUTED}", which takes what no tier matches. Use another name.`);
+    if (tier?.match && tier.filter) report(["tiers", index], "has both match and filter. Keep one.");
     // A condition that was an error must not be taken for the default one.
     const unreadable = (["match", "filter"] as const).some((key) => tier && key in tier && !tier[key]);
     return tier?.name && !unreadable ? conditionOf({ ...tier, name: tier.name }) : undefined;
   });
   if (conditions.length === 0 || !conditions.every((each) => each !== undefined)) return;
-  if (sender) checkSender(conditions, reporter);
+  if (sender) checkSender(conditions, report);
 
   const kinds = new Map<string, string>();
   conditions.forEach(({ name, condition, draining }, index) => {
     if (draining) return;
     const earlier = conditions.slice(0, index).filter((each) => !each.draining);
     // A repeated name is reported already.
-    if (
-      !earlier.some((each) => each.name === name) &&
-      isUnreachable(
-        condition,
-        earlier.map((each) => each.condition),
-      )
-    ) {
+    const isRepeat = earlier.some((each) => each.name === name);
+    const taken = earlier.map((each) => each.condition);
+    if (!isRepeat && isUnreachable(condition, taken))
       report(
-        reporter,
         ["tiers", index],
         "can never get a message: earlier tiers take all that it matches. Move it up, or narrow them.",
       );
-    }
     for (const [property, [value]] of requiredValues(condition)) {
       const kind = kinds.get(property) ?? typeof value;
       kinds.set(property, kind);
       if (kind === typeof value) continue;
       report(
-        reporter,
         ["tiers", index],
         `compares ${property} with a ${typeof value}, and an earlier tier with a ${kind}. Service Bus would dead-letter the mismatches: use one type.`,
       );
@@ -121,14 +110,13 @@ export function checkRouting(tiers: UncheckedList<Routed>, sender: boolean | und
     if (length <= MAX_FILTER) return;
     const advice = `Azure allows ${MAX_FILTER}. It must exclude every earlier tier: use fewer tiers, or shorter names and conditions.`;
     report(
-      reporter,
       subscription === UNROUTED ? ["tiers"] : ["tiers", index],
       `needs a filter of ${length} characters for ${subscription}; ${advice}`,
     );
   });
 }
 
-function checkSender(tiers: readonly TierCondition[], reporter: Reporter): void {
+function checkSender(tiers: readonly TierCondition[], report: Report): void {
   const isTaken = (priority: string): boolean => {
     const message = { user: { [PRIORITY]: priority }, sys: { ContentType: "application/json" } };
     return tiers.some(({ condition, draining }) => !draining && evaluateFilter(condition, message) === "true");
@@ -136,13 +124,12 @@ function checkSender(tiers: readonly TierCondition[], reporter: Reporter): void 
   const untaken = ["High", "Low"].filter((priority) => !isTaken(priority));
   if (untaken.length === 0) return;
   report(
-    reporter,
     ["sender"],
     `sends messages with ${PRIORITY} ${untaken.join(" and ")} that no tier takes, so they would fill ${UNROUTED}. Add ${untaken.map((priority) => `a tier ${priority.toLowerCase()}`).join(" and ")}, or remove sender.`,
   );
 }
 
-/** True only where it is plain: every value that the condition insists on is taken earlier, whatever else a message has. */
+/** True only if that is certain: earlier tiers take every value that the condition requires, whatever else a message has. */
 function isUnreachable(condition: Filter, earlier: readonly Filter[]): boolean {
   if (earlier.some((each) => printFilter(each) === printFilter(condition))) return true;
   const required = requiredValues(condition);

@@ -3,7 +3,7 @@ import { MAX_KEY_LENGTH } from "../../functions/contract/routing";
 import { name } from "./app";
 import { list, section } from "./collections";
 import { cron } from "./cron";
-import { Advice, field, isDeferred, report, type Reporter, textOf, type UncheckedList } from "./fields";
+import { Advice, checkNames, field, isDeferred, losesDigits, type Report, textOf, type UncheckedList } from "./fields";
 import { problemWithDestination, type Tiers } from "./sends-to";
 import { timeZone } from "./window";
 
@@ -30,8 +30,7 @@ const body = field(
     JSON.stringify(value, function (this: Record<string, unknown>, key, each: unknown) {
       // `each` has been through toJSON, which makes text of an output.
       if (isDeferred(this[key])) throw new Advice("Use plain values, and pass an output to the handler through env.");
-      if (typeof each === "number" && !(Math.abs(each) <= Number.MAX_SAFE_INTEGER))
-        throw new Advice("A number this large loses digits. Put it in quotes.");
+      if (losesDigits(each)) throw new Advice("A number this large loses digits. Put it in quotes.");
       return each;
     }),
   { metadata: { tsType: "unknown" } },
@@ -56,18 +55,16 @@ export const schedules = list(schedule, MAX_SCHEDULES).prefault([]);
 
 export type ScheduleConfig = z.output<typeof schedule>;
 
-export function checkSchedules(all: UncheckedList<ScheduleConfig>, tiers: Tiers, reporter: Reporter): void {
+export function checkSchedules(all: UncheckedList<ScheduleConfig>, tiers: Tiers, report: Report): void {
+  checkNames(all, report);
   all?.forEach((each, index) => {
-    if (each?.name && all.findIndex((other) => other?.name === each.name) < index)
-      report(reporter, ["schedules", index, "name"], `is "${each.name}" a second time. Give each its own name.`);
     const problem = problemWithDestination(each?.tier, tiers);
-    if (problem) report(reporter, ["schedules", index, "tier"], problem);
+    if (problem) report([index, "tier"], problem);
   });
   const bytes = Buffer.byteLength(all?.map((each) => each?.body).join("") ?? "");
   if (bytes > MAX_BODY_BYTES)
     report(
-      reporter,
-      ["schedules"],
+      [],
       `have bodies of ${bytes} bytes in all. Use at most ${MAX_BODY_BYTES}, and let the handler fetch the rest.`,
     );
 }

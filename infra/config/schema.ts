@@ -2,7 +2,7 @@ import { z } from "zod";
 import { appShape } from "./app";
 import { list, section } from "./collections";
 import { checkDiscard, discardShape } from "./discard";
-import { matching, report, type Reporter, type Unchecked } from "./fields";
+import { matching, type Report, reportTo, type Unchecked, under } from "./fields";
 import { checkFoundation, type FoundationConfig, foundationShape } from "./foundation";
 import { perKey } from "./per-key";
 import { checkQueue, type QueueConfig, queueShape } from "./queue";
@@ -56,17 +56,17 @@ export function readStream(
   { sku } = FOUNDATION_DEFAULTS,
   tiers: Tiers = [],
 ): Reading<StreamConfig & Discarding> {
-  return reader(section({ ...streamShape, ...discardShape }), (stream, reporter) => {
-    checkStream(stream, { sku, tiers }, [], reporter);
-    checkDiscard(stream, reporter);
+  return reader(section({ ...streamShape, ...discardShape }), (stream, report) => {
+    checkStream(stream, { sku, tiers }, report);
+    checkDiscard(stream, report);
   })(input);
 }
 
 export function readQueue(input: unknown, shared = FOUNDATION_DEFAULTS): Reading<QueueConfig & Discarding> {
-  return reader(section({ ...queueShape, ...discardShape }), (queue, reporter) => {
-    if (queue.tiers?.length === 0) report(reporter, ["tiers"], "is empty. Name at least one tier.");
-    checkQueue(queue, shared, reporter);
-    checkDiscard(queue, reporter);
+  return reader(section({ ...queueShape, ...discardShape }), (queue, report) => {
+    if (queue.tiers?.length === 0) report(["tiers"], "is empty. Name at least one tier.");
+    checkQueue(queue, shared, report);
+    checkDiscard(queue, report);
   })(input);
 }
 
@@ -86,13 +86,13 @@ const stackSection = section(stackShape, {
   elsewhere: { "a tier, a consumer or pool": appShape, stream: streamShape, "a tier": { perKey } },
 });
 
-export const readStack: Reader<StackConfig> = reader(stackSection, (stack, reporter) => {
+export const readStack: Reader<StackConfig> = reader(stackSection, (stack, report) => {
   if (stack.tiers?.length === 0 && !("stream" in stack))
-    report(reporter, ["tiers"], "is missing, and so is stream. Set either, or both.");
-  checkQueue(stack, stack, reporter);
-  if (stack.stream) checkStream(stack.stream, stack, ["stream"], reporter);
-  checkFoundation(stack, reporter);
-  checkDiscard({ ...stack, consumers: stack.stream?.consumers }, reporter);
+    report(["tiers"], "is missing, and so is stream. Set either, or both.");
+  checkQueue(stack, stack, report);
+  if (stack.stream) checkStream(stack.stream, stack, under(report, "stream"));
+  checkFoundation(stack, report);
+  checkDiscard({ ...stack, consumers: stack.stream?.consumers }, report);
 });
 
 export function accept<Config>(source: string, { config, errors }: Reading<Config>): Config {
@@ -102,13 +102,13 @@ export function accept<Config>(source: string, { config, errors }: Reading<Confi
 
 function reader<Config>(
   schema: z.ZodType<Config>,
-  check: (config: Unchecked<Config>, reporter: Reporter) => void,
+  check: (config: Unchecked<Config>, report: Report) => void,
 ): Reader<Config> {
   return (input) => {
     let config: Unchecked<Config> = {};
-    const across = (value: Config, reporter: Reporter): void => {
+    const across = (value: Config, context: z.RefinementCtx): void => {
       config = value ?? {};
-      check(config, reporter);
+      check(config, reportTo(context));
     };
     // By default zod would skip these after any other error.
     const { error } = schema.superRefine(across, { when: () => true }).safeParse(input);

@@ -1,7 +1,7 @@
 /** The checks on the tiers that handlers and schedules send to. */
 import { tierAbove } from "../../functions/contract/routing";
 import type { GivenApp } from "./app";
-import { nearest, report, type Reporter, type Unchecked, type UncheckedList } from "./fields";
+import { nearest, type Report, type Unchecked, type UncheckedList, under } from "./fields";
 
 export type Tiers = UncheckedList<{ name: string; draining: boolean }>;
 
@@ -20,32 +20,27 @@ export function problemWithDestination(name: string | undefined, tiers: Tiers, o
   return `is "${name}", but there is no such tier. ${advice}`;
 }
 
-export function checkSendsTo(
-  app: Unchecked<Sender> | undefined,
-  path: PropertyKey[],
-  { tiers, own }: { tiers: Tiers; own?: string | undefined },
-  reporter: Reporter,
-): void {
+/** `own` is the name of the tier that sends, if it is one. */
+export function checkSendsTo(app: Unchecked<Sender> | undefined, tiers: Tiers, report: Report, own?: string): void {
   app?.sendsTo?.forEach((name, index) => {
     const problem = problemWithDestination(name, tiers, own);
-    if (problem) report(reporter, [...path, "sendsTo", index], problem);
+    if (problem) report(["sendsTo", index], problem);
   });
 }
 
 export function checkTiersSendTo(
   tiers: UncheckedList<Sender & { name: string; draining: boolean; promoteAfter: number }>,
   pool: Unchecked<Sender> | undefined,
-  reporter: Reporter,
+  report: Report,
 ): void {
-  checkSendsTo(pool, ["pool"], { tiers }, reporter);
+  checkSendsTo(pool, tiers, under(report, "pool"));
   const sendsTo = (index: number): readonly string[] => tiers?.[index]?.sendsTo ?? pool?.sendsTo ?? [];
   tiers?.forEach((tier, index) => {
-    checkSendsTo(tier, ["tiers", index], { tiers, own: tier?.name }, reporter);
+    checkSendsTo(tier, tiers, under(report, "tiers", index), tier?.name);
     const upper = tier?.promoteAfter ? tierAbove(tiers, index) : -1;
     const missing = upper < 0 ? undefined : sendsTo(index).find((name) => !sendsTo(upper).includes(name));
     if (missing)
       report(
-        reporter,
         ["tiers", index, "promoteAfter"],
         `would hand its messages to ${tiers[upper]?.name ?? "the tier above"}, whose handler may not send to ${missing}. Add it to that tier's sendsTo.`,
       );

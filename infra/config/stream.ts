@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { appShape, name, preload } from "./app";
+import { appShape, modulePath, name } from "./app";
 import { checkApps, checkPartitions } from "./apps";
 import { list, section } from "./collections";
 import {
@@ -9,11 +9,11 @@ import {
   integer,
   matching,
   readDuration,
-  report,
-  type Reporter,
+  type Report,
   textOf,
   type Unchecked,
   type UncheckedList,
+  under,
 } from "./fields";
 import type { Sku } from "./foundation";
 import { perKey } from "./per-key";
@@ -90,7 +90,7 @@ export const streamShape = {
     description:
       "The resource id of [another team's hub](deploy.md#another-teams-hub). `retention` then says what its owner has set, and defaults to `1d`.",
   }),
-  preload: preload.describe("The [`preload`](telemetry.md) of every consumer that names none."),
+  preload: modulePath.describe("The [`preload`](telemetry.md) of every consumer that names none."),
   consumers: list(consumer, LIMITS.premium.consumers).prefault([]).meta({
     tsRequired: true,
     description: "Up to 19 consumers, or 99 on Premium. Each gets every event.",
@@ -100,7 +100,7 @@ export const streamShape = {
 export type ConsumerConfig = z.output<typeof consumer>;
 export type StreamConfig = z.output<z.ZodObject<typeof streamShape>>;
 
-/** Of another team's hub we assume Azure's default, which is short: a warning then comes early, not late. */
+/** Another team's hub is taken to have Azure's default retention, which is short, so that a warning comes early and not late. */
 export function hubDefaults({ partitions = PARTITIONS, retention, existing }: StreamConfig): {
   partitions: number;
   retentionMs: number;
@@ -111,38 +111,36 @@ export function hubDefaults({ partitions = PARTITIONS, retention, existing }: St
 export function checkStream(
   stream: Unchecked<StreamConfig>,
   { sku, tiers }: { sku?: Sku | undefined; tiers?: Tiers },
-  path: string[],
-  reporter: Reporter,
+  report: Report,
 ): void {
   const consumers: UncheckedList<ConsumerConfig> = stream.consumers;
-  if (consumers?.length === 0) report(reporter, [...path, "consumers"], "is empty. Name at least one consumer.");
-  if (stream.existing && stream.partitions)
-    report(reporter, [...path, "partitions"], "has no effect, since the hub exists. Remove it.");
-  if (sku === "standard" && !("existing" in stream)) checkStandard(stream, path, reporter);
-  checkApps(consumers, [...path, "consumers"], reporter);
+  if (consumers?.length === 0) report(["consumers"], "is empty. Name at least one consumer.");
+  if (stream.existing && stream.partitions) report(["partitions"], "has no effect, since the hub exists. Remove it.");
+  if (sku === "standard" && !("existing" in stream)) checkStandard(stream, report);
+  checkApps(consumers, under(report, "consumers"));
   consumers?.forEach((consumer, index) => {
     if (!consumer) return;
-    const error = (key: string, message: string): void => report(reporter, [...path, "consumers", index, key], message);
+    const error = under(report, "consumers", index);
     if (!("handler" in consumer || "forward" in consumer))
-      error("handler", "is missing. Name the module that handles this consumer's events, or set forward.");
-    checkSendsTo(consumer, [...path, "consumers", index], { tiers }, reporter);
-    checkPartitions(consumer, stream.partitions ?? PARTITIONS, [...path, "consumers", index], reporter);
+      error(["handler"], "is missing. Name the module that handles this consumer's events, or set forward.");
+    checkSendsTo(consumer, tiers, error);
+    checkPartitions(consumer, stream.partitions ?? PARTITIONS, error);
     const group = consumer.group ?? consumer.name;
-    const rival = consumers
+    const sharer = consumers
       .slice(0, index)
       .find((other) => (other?.group ?? other?.name) === group && other?.name !== consumer.name);
-    if (group && rival)
+    if (group && sharer)
       error(
-        "group",
-        `is "${group}", as for ${rival.name ?? "another consumer"}. Each would get only some events: give each its own group.`,
+        ["group"],
+        `is "${group}", as for ${sharer.name ?? "another consumer"}. Each would get only some events: give each its own group.`,
       );
     if (group === DEFAULT_GROUP && !("existing" in stream))
-      error("group", "is $Default, which is kept for looking at the hub. Use another name.");
+      error(["group"], "is $Default, which is kept for looking at the hub. Use another name.");
 
     const origin = lineage(consumer, consumers).at(-1)?.startFrom;
     if (consumer.startFrom?.kind !== "consumer" || origin?.kind !== "consumer") return;
     error(
-      "startFrom",
+      ["startFrom"],
       consumers.some((other) => other?.name === origin.name)
         ? "leads in a circle. Name a consumer that has been running."
         : `leads to "${origin.name}", but there is no such consumer. If this one has started already, remove startFrom: its own checkpoints now decide.`,
@@ -152,11 +150,10 @@ export function checkStream(
 
 function checkStandard(
   { partitions = 0, retention = 0, consumers = [] }: Unchecked<StreamConfig>,
-  path: string[],
-  reporter: Reporter,
+  report: Report,
 ): void {
   const limit = (key: string, is: string, max: string | number): void =>
-    report(reporter, [...path, key], `${is}. Use at most ${max}, or sku premium.`);
+    report([key], `${is}. Use at most ${max}, or sku premium.`);
   const max = LIMITS.standard;
   if (partitions > max.partitions) limit("partitions", `is ${partitions}`, max.partitions);
   if (retention > max.days * DAY_MS) limit("retention", `is ${retention / DAY_MS}d`, `${max.days}d`);

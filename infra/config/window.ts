@@ -1,7 +1,7 @@
 import cldr from "cldr-core/supplemental/windowsZones.json";
 import { DAYS, type RunWindow } from "../../functions/contract/run-window";
 import { list, section } from "./collections";
-import { Advice, field, report, textOf } from "./fields";
+import { Advice, field, reportTo, textOf } from "./fields";
 
 const DAY_SECONDS = 86_400;
 
@@ -62,10 +62,10 @@ export const window = section(
   },
   { title: "WindowOptions" },
 ).transform((given, context): RunWindow => {
+  const report = reportTo(context);
   const open = [...new Set(given.days.flat())].sort();
-  if (open.length === 0)
-    report(context, ["days"], "is empty, so the tier would never run. Name some days, or use paused.");
+  if (open.length === 0) report(["days"], "is empty, so the tier would never run. Name some days, or use paused.");
   if (given.from === given.to || given.from === DAY_SECONDS)
-    report(context, ["from"], "leaves no time before to. For whole days, leave both out.");
+    report(["from"], "leaves no time before to. For whole days, leave both out.");
   return { ...given, days: open };
 });

@@ -22,10 +22,7 @@ export type Principal =
 
 export function granteeOf(key: string, owner: pulumi.Resource, principal: Principal): Grantee {
   const isId = typeof principal === "string" || principal instanceof Promise || pulumi.Output.isInstance(principal);
-  const { principalId, principalType } = (isId ? { principalId: principal } : principal) as Omit<
-    Grantee,
-    "key" | "owner"
-  >;
+  const { principalId, principalType } = (isId ? { principalId: principal } : principal) as Grantee;
   return { key, owner, principalId, principalType };
 }
 
@@ -54,6 +51,13 @@ export interface Access {
   readonly target: RoleScope;
   /** What must exist before the access does. */
   readonly after?: readonly pulumi.Resource[];
+}
+
+/** An address together with the access that it needs, so that an app never gets one without the other. */
+export interface Connection {
+  /** The parts after `name__` in the app's settings. */
+  readonly address: Readonly<Record<string, pulumi.Input<string>>>;
+  readonly access: readonly Access[];
 }
 
 export function roleByGuid(guid: string): RoleName | Role {

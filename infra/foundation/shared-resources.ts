@@ -13,7 +13,7 @@ import { Alerts } from "../monitoring/alerts";
 import { declareWorkbook } from "../monitoring/workbook";
 import { type Access, Grants, type Identity, identityOf, type Role } from "./grants";
 import { GroupScope } from "./group-scope";
-import { digest } from "./names";
+import { childName, digest } from "./names";
 import { PrivateNetwork } from "./network";
 import { Account } from "./storage";
 import { RoleRemoval } from "./teardown";
@@ -30,6 +30,8 @@ export interface FoundationOutputs {
   readonly operators: readonly string[];
   readonly channels: readonly Channel[];
 }
+
+type Guarded = Pick<Workload, "name" | "draining"> & { readonly key: string };
 
 /** A foundation's storage, monitoring and means of tripping a breaker, as the queue and the stream use them. */
 export class SharedResources extends GroupScope {
@@ -58,13 +60,8 @@ export class SharedResources extends GroupScope {
     this.grants = new Grants(key, component);
     this.network = config.network === "public" ? undefined : new PrivateNetwork(this, config.network);
     this.hostStorage = new Account(`${key}-host`, "host", ["blob"], this, component);
-    this.dataStorage = new Account(
-      `${key}-data`,
-      "data",
-      ["blob", "queue", "table"],
-      this,
-      component,
-    ).keepDeletedBlobs();
+    this.dataStorage = new Account(`${key}-data`, "data", ["blob", "queue", "table"], this, component);
+    this.dataStorage.keepDeletedBlobs();
     this.stateStorage = this.network ? new Account(`${key}-state`, "state", [], this, component) : this.dataStorage;
     this.workspace = this.#declareWorkspace();
     this.insights = this.#declareInsights();
@@ -127,20 +124,14 @@ export class SharedResources extends GroupScope {
   }
 
   /** Guards one system's tiers or consumers. It belongs here, so that it can outlast the system. */
-  guard(
-    system: string,
-    kind: Workload["kind"],
-    {
-      workloads,
-      ...args
-    }: Omit<GuardArgs, "holders"> & { workloads?: Omit<NonNullable<GuardArgs["holders"]>[number], "kind">[] },
-  ): pulumi.Resource {
-    const holders = workloads?.map((workload) => ({ ...workload, kind }));
-    return new ChangeGuard(
-      `${system}-${kind}s`,
-      { ...args, holders, discard: discardedOf(kind, args.discard) },
-      this.component,
-    );
+  guard(system: string, kind: Workload["kind"], workloads: readonly Guarded[], args: GuardArgs): pulumi.Resource {
+    const holders = workloads.map(({ key, name, draining }) => {
+      // The poison container waits for the guard, so its id cannot come from the resource.
+      const markId = pulumi.interpolate`${this.dataStorage.id}/blobServices/default/containers/${childName("poison", key)}`;
+      return { name, draining, markId, kind };
+    });
+    const discard = discardedOf(kind, args.discard);
+    return new ChangeGuard(`${system}-${kind}s`, { ...args, holders, discard }, this.component);
   }
 
   #declareWorkspace(): operationalinsights.Workspace {

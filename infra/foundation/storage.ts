@@ -1,7 +1,8 @@
 import * as storage from "@pulumi/azure-native/storage";
 import * as pulumi from "@pulumi/pulumi";
+import type { RoleName } from "../facts/roles";
 import type { GroupScope } from "./group-scope";
-import type { RoleScope } from "./grants";
+import type { Access, Connection, RoleScope } from "./grants";
 import type { PrivateNetwork } from "./network";
 
 /** A container, table or queue. */
@@ -9,11 +10,29 @@ export interface Store extends RoleScope {
   readonly id: pulumi.Output<string>;
   readonly name: pulumi.Output<string>;
   readonly url: pulumi.Output<string>;
+  /** The role that reads and writes it. */
+  readonly writer: RoleName;
 }
 
 export type StoreOptions = pulumi.CustomResourceOptions & { readonly parent: pulumi.Resource };
 
 const RECOVERY_DAYS = 7;
+
+const WRITERS = {
+  blob: "Storage Blob Data Contributor",
+  table: "Storage Table Data Contributor",
+  queue: "Storage Queue Data Contributor",
+} as const;
+
+type Service = keyof typeof WRITERS;
+
+export function accessTo(store: Store, role = store.writer): Access {
+  return { role, target: store };
+}
+
+export function connectionTo(store: Store, role = store.writer): Connection {
+  return { address: { endpoint: store.url }, access: [accessTo(store, role)] };
+}
 
 /** A storage account that only identities can open. */
 export class Account implements RoleScope {
@@ -25,7 +44,7 @@ export class Account implements RoleScope {
     readonly key: string,
     label: string,
     /** What the apps use of it. In a private network these get endpoints; with none, it stays on the internet. */
-    services: readonly ("blob" | "queue" | "table")[],
+    services: readonly Service[],
     scope: GroupScope & { readonly network: PrivateNetwork | undefined },
     parent: pulumi.Resource,
   ) {
@@ -52,7 +71,7 @@ export class Account implements RoleScope {
   }
 
   /** Keeps deleted blobs for a week. Not for checkpoints, where it slows the host down. */
-  keepDeletedBlobs(): this {
+  keepDeletedBlobs(): void {
     const policy = { enabled: true, days: RECOVERY_DAYS };
     new storage.BlobServiceProperties(
       this.key,
@@ -64,15 +83,11 @@ export class Account implements RoleScope {
       },
       { parent: this.resource },
     );
-    return this;
   }
 
   container(key: string, containerName: string, opts: StoreOptions): Store {
-    return this.#store(
-      key,
-      "blob",
-      new storage.BlobContainer(key, { ...this.#path, containerName, publicAccess: "None" }, opts),
-    );
+    const args = { ...this.#path, containerName, publicAccess: "None" } as const;
+    return this.#store(key, "blob", new storage.BlobContainer(key, args, opts));
   }
 
   table(key: string, tableName: string, opts: StoreOptions): Store {
@@ -83,11 +98,11 @@ export class Account implements RoleScope {
     return this.#store(key, "queue", new storage.Queue(key, { ...this.#path, queueName }, opts));
   }
 
-  serviceUrl(service: "blob" | "table" | "queue"): pulumi.Output<string> {
+  serviceUrl(service: Service): pulumi.Output<string> {
     return this.resource.primaryEndpoints.apply((endpoints) => endpoints[service].replace(/\/$/, ""));
   }
 
-  #store(key: string, service: "blob" | "table" | "queue", { id, name }: Pick<Store, "id" | "name">): Store {
-    return { key, id, name, url: pulumi.interpolate`${this.serviceUrl(service)}/${name}` };
+  #store(key: string, service: Service, { id, name }: Pick<Store, "id" | "name">): Store {
+    return { key, id, name, url: pulumi.interpolate`${this.serviceUrl(service)}/${name}`, writer: WRITERS[service] };
   }
 }

@@ -1,57 +1,32 @@
-import type * as applicationinsights from "@pulumi/azure-native/applicationinsights";
-import type * as authorization from "@pulumi/azure-native/authorization";
-import type * as eventgrid from "@pulumi/azure-native/eventgrid";
-import type * as eventhub from "@pulumi/azure-native/eventhub";
-import type * as logic from "@pulumi/azure-native/logic";
-import type * as managedidentity from "@pulumi/azure-native/managedidentity";
-import type * as monitor from "@pulumi/azure-native/monitor";
-import type * as network from "@pulumi/azure-native/network";
-import type * as operationalinsights from "@pulumi/azure-native/operationalinsights";
-import type * as privatedns from "@pulumi/azure-native/privatedns";
-import type * as resources from "@pulumi/azure-native/resources";
-import type * as servicebus from "@pulumi/azure-native/servicebus";
-import type * as storage from "@pulumi/azure-native/storage";
-import type * as web from "@pulumi/azure-native/web";
 import * as pulumi from "@pulumi/pulumi";
 import { TYPES } from "../facts/types";
 import { isMap, nearest } from "../config/fields";
 
-interface ArgsByKind {
-  resourceGroup: resources.ResourceGroupArgs;
-  account: storage.StorageAccountArgs;
-  blobService: storage.BlobServicePropertiesArgs;
-  container: storage.BlobContainerArgs;
-  table: storage.TableArgs;
-  queue: storage.QueueArgs;
-  workspace: operationalinsights.WorkspaceArgs;
-  insights: applicationinsights.ComponentArgs;
-  workbook: applicationinsights.WorkbookArgs;
-  actionGroup: monitor.ActionGroupArgs;
-  queryRule: monitor.ScheduledQueryRuleArgs;
-  metricAlert: monitor.MetricAlertArgs;
-  diagnostics: monitor.DiagnosticSettingArgs;
-  network: network.VirtualNetworkArgs;
-  subnet: network.SubnetArgs;
-  endpoint: network.PrivateEndpointArgs;
-  zoneGroup: network.PrivateDnsZoneGroupArgs;
-  zone: privatedns.PrivateZoneArgs;
-  zoneLink: privatedns.VirtualNetworkLinkArgs;
-  identity: managedidentity.UserAssignedIdentityArgs;
-  roleAssignment: authorization.RoleAssignmentArgs;
-  roleDefinition: authorization.RoleDefinitionArgs;
-  serviceBus: servicebus.NamespaceArgs;
-  topic: servicebus.TopicArgs;
-  subscription: servicebus.SubscriptionArgs;
-  rule: servicebus.RuleArgs;
-  eventHubs: eventhub.NamespaceArgs;
-  hub: eventhub.EventHubArgs;
-  consumerGroup: eventhub.ConsumerGroupArgs;
-  gridTopic: eventgrid.TopicArgs;
-  gridSubscription: eventgrid.TopicEventSubscriptionArgs;
-  workflow: logic.WorkflowArgs;
-  plan: web.AppServicePlanArgs;
-  site: web.WebAppArgs;
+interface Modules {
+  applicationinsights: typeof import("@pulumi/azure-native/applicationinsights");
+  authorization: typeof import("@pulumi/azure-native/authorization");
+  eventgrid: typeof import("@pulumi/azure-native/eventgrid");
+  eventhub: typeof import("@pulumi/azure-native/eventhub");
+  logic: typeof import("@pulumi/azure-native/logic");
+  managedidentity: typeof import("@pulumi/azure-native/managedidentity");
+  monitor: typeof import("@pulumi/azure-native/monitor");
+  network: typeof import("@pulumi/azure-native/network");
+  operationalinsights: typeof import("@pulumi/azure-native/operationalinsights");
+  privatedns: typeof import("@pulumi/azure-native/privatedns");
+  resources: typeof import("@pulumi/azure-native/resources");
+  servicebus: typeof import("@pulumi/azure-native/servicebus");
+  storage: typeof import("@pulumi/azure-native/storage");
+  web: typeof import("@pulumi/azure-native/web");
 }
+
+/** The arguments of the class that a type's token names, as in "azure-native:web:WebApp". */
+type ArgsOf<Token> = Token extends `azure-native:${infer Module extends keyof Modules}:${infer Class}`
+  ? Modules[Module] extends Record<Class, new (name: string, args: infer Args) => unknown>
+    ? NonNullable<Args>
+    : never
+  : never;
+
+type ArgsByKind = { [Kind in keyof typeof TYPES]: ArgsOf<(typeof TYPES)[Kind]> };
 
 type Changes<Value> = Value extends pulumi.OutputInstance<unknown> | Promise<unknown> | readonly unknown[]
   ? Value

@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { Bundle } from "../bundler/bundle";
-import { storeProviderModule } from "../bundler/project";
+import { type AppCode, bundleApp } from "../bundler/bundle";
+import { projectRoot, storeProviderModule } from "../bundler/project";
 import type * as deployer from "./deploy/publish";
 
 interface Inputs {
@@ -32,11 +32,12 @@ export class CodeDeployment extends pulumi.dynamic.Resource {
   constructor(
     name: string,
     siteId: pulumi.Input<string>,
-    bundle: pulumi.Input<Bundle>,
+    { code, hostJson }: { readonly code: AppCode; readonly hostJson: pulumi.Input<object> },
     opts: pulumi.CustomResourceOptions,
   ) {
     const { folder, hash: deployer } = storeProviderModule("infra/hosting/deploy/publish");
-    const inputs = { siteId, hash: pulumi.output(bundle).hash, folder, deployer };
+    const hash = pulumi.output(hostJson).apply((host) => bundleApp(projectRoot(), code, host).hash);
+    const inputs = { siteId, hash, folder, deployer };
     super(provider, name, inputs, opts, "switchyard", "CodeDeployment");
   }
 }

@@ -1,19 +1,19 @@
 import * as pulumi from "@pulumi/pulumi";
 import { adviceOnUrl, forwardSettings } from "../../functions/contract/forward";
-import type { Forward } from "../config/forward";
 import type { Text } from "../config/options";
-import type { Connection } from "./function-app";
+import type { Connection } from "../foundation/grants";
+import type { CodeKeys } from "../plan/app";
 
 export interface Forwarding {
   readonly settings: Readonly<Record<string, pulumi.Input<string>>>;
   readonly connections: Readonly<Record<string, Connection>>;
 }
 
-/** What an app needs for those of its tiers, or for the consumer group, that forward. */
-export function forwarding(members: readonly { name: string; forward?: Forward | undefined }[]): Forwarding {
+/** What an app needs for those of its `members` that forward. They are by tier, or by consumer group. */
+export function forwarding(members: ReadonlyMap<string, CodeKeys>): Forwarding {
   const settings: Record<string, pulumi.Input<string>> = {};
   const connections: Record<string, Connection> = {};
-  for (const { name, forward } of members) {
+  for (const [name, { forward }] of members) {
     if (!forward) continue;
     const names = forwardSettings(name);
     const url = (settings[names.url] = checked(forward.url, `The forward.url of ${name}`));

@@ -9,26 +9,18 @@ import {
   SITE_DIGEST,
   VAULT_REFERENCE,
 } from "../../functions/contract/settings";
-import { type Bundle, bundleApp } from "../bundler/bundle";
-import { projectRoot } from "../bundler/project";
-import { type Access, type Identity, roleByGuid, type RoleScope } from "../foundation/grants";
+import type { AppCode } from "../bundler/bundle";
+import { type Access, type Connection, type Identity, roleByGuid, type RoleScope } from "../foundation/grants";
 import { flexPlan } from "../foundation/group-scope";
 import { childName, digest } from "../foundation/names";
 import type { SharedResources } from "../foundation/shared-resources";
-import type { Account } from "../foundation/storage";
+import { type Account, accessTo } from "../foundation/storage";
 import type { Hosting } from "../plan/app";
 import { CodeDeployment } from "./code-deployment";
 import { freshWorkerSetting } from "./fresh-worker";
 import { TIMER_HOST } from "./host-json";
 
 const NODE_VERSION = "24";
-
-/** An address together with the access that it needs, so that an app never gets one without the other. */
-export interface Connection {
-  /** The parts after `name__` in the app's settings. */
-  readonly address: Readonly<Record<string, pulumi.Input<string>>>;
-  readonly access: readonly Access[];
-}
 
 /** Settings in which any text may come from another resource. */
 export type WithInputs<Value> = Value extends string
@@ -38,7 +30,8 @@ export type WithInputs<Value> = Value extends string
 export interface FunctionAppArgs {
   readonly shared: SharedResources;
   readonly hosting: Hosting;
-  readonly bundle: pulumi.Input<Bundle>;
+  readonly code: AppCode;
+  readonly hostJson: pulumi.Input<object>;
   /** What the trigger reads from `SETTINGS`. */
   readonly settings: object;
   readonly extraSettings?: Readonly<Record<string, pulumi.Input<string>>>;
@@ -80,7 +73,7 @@ export class FunctionApp extends pulumi.ComponentResource implements RoleScope {
     };
     const access: Access[] = [
       ...Object.values(connections).flatMap((connection) => connection.access),
-      { role: "Storage Blob Data Contributor", target: code },
+      accessTo(code),
       { role: "Monitoring Metrics Publisher", target: { key: "insights", id: shared.insights.id } },
       ...hosting.roles.map(({ role, scope }, index) => ({
         role: roleByGuid(role),
@@ -144,7 +137,7 @@ export class FunctionApp extends pulumi.ComponentResource implements RoleScope {
       },
     );
     shared.network?.beforeNextApp.push(this.site);
-    this.deployment = new CodeDeployment(key, this.site.id, args.bundle, { parent: this, dependsOn: grants });
+    this.deployment = new CodeDeployment(key, this.site.id, args, { parent: this, dependsOn: grants });
 
     this.identity = identity;
     this.id = this.site.id;
@@ -161,10 +154,8 @@ export function declareTimerApp(
   args: Pick<FunctionAppArgs, "shared" | "settings" | "extraSettings" | "connections">,
   parent: pulumi.Resource,
 ): FunctionApp {
-  const bundle = bundleApp(projectRoot(), { trigger }, TIMER_HOST);
-  const app = new FunctionApp(key, { ...args, hosting: SMALLEST, bundle, singleZone: true }, { parent });
-  if (trigger === "watcher") args.shared.alerts.declareAfter(app.deployment);
-  return app;
+  const timer = { hosting: SMALLEST, code: { trigger }, hostJson: TIMER_HOST, singleZone: true };
+  return new FunctionApp(key, { ...args, ...timer }, { parent });
 }
 
 /** The SDK adds these to every site, and Flex Consumption has refused the first in some regions. */
@@ -225,7 +216,7 @@ function secretNames(env: Readonly<Record<string, pulumi.Input<string>>>): Recor
   };
 }
 
-// Settings hold secrets, and this ends up in a table. Twelve bits tell one change from the next, and confirm no guess.
+// The digest covers secrets and is stored in a table, so it is too short to confirm a guess at one. It still shows a change.
 const SITE_DIGEST_LENGTH = 3;
 
 /** Part of an app's release. It must change with all that restarts the app. */

@@ -21,10 +21,9 @@ export class Alerts {
   /** The stack's own action group, if that has addresses to mail. */
   readonly mailGroupId: pulumi.Output<string> | undefined;
   readonly #groups: pulumi.Input<string>[];
+  readonly #wanted = new Set<keyof typeof LOG_ALERTS>(["watcher-failing"]);
   readonly #declared = new Set<string>();
-  /** Rules on logs wait for a watcher's code, since Azure can refuse a query on a component that is still empty. */
-  readonly #waiting: ((watcherCode: pulumi.Resource) => void)[] = [];
-  #watcherCode: pulumi.Resource | undefined;
+  #firstWatcherCode: pulumi.Resource | undefined;
 
   constructor(
     private readonly scope: GroupScope,
@@ -59,43 +58,37 @@ export class Alerts {
     new PasscodeReminder(`${key}-alert-mail`, addresses, { parent: scope.component, dependsOn: [group] });
   }
 
-  /** One rule serves every system of the foundation. */
+  /** Asks for rules, which the next `declareLogRules` makes. One rule serves every system of the foundation. */
   onLogs(...names: (keyof typeof LOG_ALERTS)[]): void {
-    for (const name of names.filter((each) => !this.#declared.has(each))) {
+    for (const name of names) this.#wanted.add(name);
+  }
+
+  /**
+   * Makes the rules that have been asked for, and one on this watcher's silence. They wait for a watcher's `code`, since
+   * Azure can refuse a query on a component that is still empty.
+   */
+  declareLogRules(watcher: string, code: pulumi.Resource, parent: pulumi.Resource): void {
+    this.#firstWatcherCode ??= code;
+    for (const name of this.#wanted) {
+      if (this.#declared.has(name)) continue;
       this.#declared.add(name);
-      const alert: LogAlert = LOG_ALERTS[name];
-      const dimensions = [{ name: alert.by, operator: "Include", values: ["*"] }];
-      const declare = (after: pulumi.Resource): void =>
-        this.#declareQuery(
-          { key: `${this.scope.key}-${name}`, label: name, name, parent: this.scope.component, after },
-          { ...alert, minutes: alert.minutes ?? 10 },
-          { query: alert.query, operator: "GreaterThan", threshold: 0, dimensions },
-        );
-      if (this.#watcherCode) declare(this.#watcherCode);
-      else this.#waiting.push(declare);
-    }
-  }
-
-  /** Call it before the watcher is declared. */
-  onSilenceOf(watcher: string, parent: pulumi.Resource): void {
-    this.onLogs("watcher-failing");
-    const key = `${watcher}-silent`;
-    this.#waiting.push((after) => {
-      const query = new CreationTime(`${watcher}-first-deployed`, { parent, dependsOn: [after] }).time.apply((time) => {
-        const due = new Date(Date.parse(time) + WATCHER_GRACE_MS).toISOString();
-        return `${runsOf(watcher)}\n| summarize runs = count()\n| where runs > 0 or now() < datetime(${due})`;
-      });
+      const { query, by, minutes = 10, ...alert }: LogAlert = LOG_ALERTS[name];
+      const dimensions = [{ name: by, operator: "Include", values: ["*"] }];
       this.#declareQuery(
-        { key, label: key, name: "watcher-silent", parent, after },
-        { ...WATCHER_SILENT, minutes: 15 },
-        { query, operator: "LessThan", threshold: 1 },
+        { ...alert, name, key: `${this.scope.key}-${name}`, label: name, minutes },
+        { query, operator: "GreaterThan", threshold: 0, dimensions },
+        { parent: this.scope.component, dependsOn: [this.#firstWatcherCode] },
       );
-    });
-  }
+    }
 
-  declareAfter(watcherCode: pulumi.Resource): void {
-    this.#watcherCode ??= watcherCode;
-    for (const declare of this.#waiting.splice(0)) declare(watcherCode);
+    const key = `${watcher}-silent`;
+    const opts = { parent, dependsOn: [code] };
+    const query = new CreationTime(`${watcher}-first-deployed`, opts).time.apply((time) => {
+      const due = new Date(Date.parse(time) + WATCHER_GRACE_MS).toISOString();
+      return `${runsOf(watcher)}\n| summarize runs = count()\n| where runs > 0 or now() < datetime(${due})`;
+    });
+    const rule = { ...WATCHER_SILENT, name: "watcher-silent", key, label: key, minutes: 15 };
+    this.#declareQuery(rule, { query, operator: "LessThan", threshold: 1 }, opts);
   }
 
   onMetric(
@@ -136,16 +129,11 @@ export class Alerts {
     );
   }
 
+  /** `key` is its name in the program, and `label` goes into its name in Azure. */
   #declareQuery(
-    {
-      key,
-      label,
-      name,
-      parent,
-      after,
-    }: Record<"key" | "label" | "name", string> & Record<"parent" | "after", pulumi.Resource>,
-    alert: Alert & { minutes: number },
+    { name, key, label, ...alert }: Alert & { name: string; key: string; label: string; minutes: number },
     condition: Condition,
+    opts: pulumi.CustomResourceOptions,
   ): void {
     const { scope } = this;
     new monitor.ScheduledQueryRule(
@@ -166,7 +154,7 @@ export class Alerts {
         criteria: { allOf: [{ ...condition, timeAggregation: "Count" }] },
         actions: { actionGroups: this.#groups },
       },
-      { parent, dependsOn: [after] },
+      opts,
     );
   }
 

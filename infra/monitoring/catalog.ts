@@ -14,7 +14,7 @@ export interface Alert {
 export interface LogAlert extends Alert {
   readonly query: string;
   readonly by: "app" | "name";
-  readonly minutes?: 15 | 30;
+  readonly minutes?: 10 | 15 | 30;
 }
 
 export interface MetricAlert extends Alert {

@@ -7,11 +7,11 @@ export type Hosting = Pick<
   "maxInstances" | "memoryMb" | "alwaysReady" | "paused" | "env" | "roles" | "identity"
 >;
 
-export type AppCode = Pick<AppConfig, "handler" | "forward" | "preload" | "include" | "external">;
+export type CodeKeys = Pick<AppConfig, "handler" | "forward" | "preload" | "include" | "external">;
 
 export interface AppPlan<Settings extends WorkerSettings = WorkerSettings> {
   readonly hosting: Hosting;
-  readonly code: AppCode;
+  readonly code: CodeKeys;
   readonly settings: Settings;
 }
 

@@ -1,9 +1,14 @@
 /** A queue's config as plain data, with every default settled. The components only declare what is here. */
-import type { KeyBudget } from "../../functions/contract/settings";
 import { standardMessagesPerSecond } from "../facts/ceilings";
 import { type Route, routesOf, type TierCondition } from "../../functions/contract/routes";
 import { TOPIC } from "../../functions/contract/routing";
-import type { DedicatedSettings, PoolSettings, TierSettings, WatchedQueue } from "../../functions/contract/settings";
+import type {
+  DedicatedSettings,
+  KeyBudget,
+  PoolSettings,
+  TierSettings,
+  WatchedQueue,
+} from "../../functions/contract/settings";
 import { type AppConfig, type GivenApp, withDefaults } from "../config/app";
 import type { Sku } from "../config/foundation";
 import { DEFAULT_WEIGHT, forwardOf, handlerOf, type QueueConfig, type TierConfig } from "../config/queue";

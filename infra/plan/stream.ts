@@ -8,9 +8,9 @@ import { type AppPlan, type NoKeysLeft, type Only, planApp } from "./app";
 export interface ConsumerPlan extends Pick<ConsumerConfig, "name" | "batchSize" | "startFrom" | "shadow" | "draining"> {
   readonly key: string;
   readonly group: string;
-  /** On another team's hub, its owner has made such a group. */
+  /** The stack file gave `group`. On another team's hub, that means that the owner has made the group. */
   readonly namesItsGroup: boolean;
-  /** The consumer whose `startFrom` is a time for this one too: the last of those that it starts from, or itself. */
+  /** The consumer at the end of its chain of `startFrom`, or itself. It starts at that one's time. */
   readonly origin: string;
   readonly app: AppPlan<WorkerSettings & Pick<ConsumerSettings, "order" | "inheritsFrom">>;
 }
@@ -26,20 +26,14 @@ export function planStream(key: string, config: StreamConfig): StreamPlan {
   const { consumers, existing, partitions: given, retention, preload, ...unplanned } = config;
   unplanned satisfies NoKeysLeft;
   const { partitions, retentionMs } = hubDefaults({ consumers, existing, partitions: given, retention });
+  const hub = { partitions: existing ? Infinity : partitions, retentionMs };
   return {
     hub: existing ? { existing } : { partitions },
     retentionMs,
-    consumers: consumers.map((consumer) =>
-      planConsumer(
-        `${key}-consumer-${consumer.name}`,
-        { ...consumer, preload: consumer.preload ?? preload },
-        lineage(consumer, consumers),
-        {
-          partitions: existing ? Infinity : partitions,
-          retentionMs,
-        },
-      ),
-    ),
+    consumers: consumers.map((consumer) => {
+      const settled = { ...consumer, preload: consumer.preload ?? preload };
+      return planConsumer(`${key}-consumer-${consumer.name}`, settled, lineage(consumer, consumers), hub);
+    }),
   };
 }
 
@@ -50,7 +44,7 @@ function planConsumer(
   { partitions, retentionMs }: { partitions: number; retentionMs: number },
 ): ConsumerPlan {
   const { name, group, order, batchSize, startFrom, shadow, draining, ...appKeys } = config;
-  // A retried event comes late, so that has to be asked for.
+  // A retried event comes out of order, so a consumer retries only if it is told to.
   const given = withDefaults(appKeys satisfies Only<typeof appKeys, GivenApp>, { retryFor: 0 });
   const app = planApp(key, withinPartitions(given, partitions));
   const settings = {

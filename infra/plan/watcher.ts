@@ -5,13 +5,13 @@ import type { WatchedQueue, WatcherSettings, WorkerSettings } from "../../functi
 export interface WatcherIntervals {
   /** The longest that each task can wait, in milliseconds. */
   readonly intervals?: readonly number[];
-  /** The same for those that run at every tick of its timer, which do not hurry the others. */
+  /** The same for the tasks that run at every tick of its timer. The others keep to `intervals`. */
   readonly timerMs?: number;
 }
 
 const MAX_INTERVAL_MS = 60_000;
 
-/** For a watcher that items wait on, and not only repairs. */
+/** How often a watcher runs if it has items to send back for a retry. */
 export const RETRY_INTERVAL_MS = 15_000;
 
 // The longest that slots stand idle after a backlog is parked.

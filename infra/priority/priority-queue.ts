@@ -6,16 +6,14 @@ import { TOPIC } from "../../functions/contract/routing";
 import type { RunTimes } from "../../functions/contract/run-window";
 import { CONNECTIONS, type PerKey, type SenderSettings } from "../../functions/contract/settings";
 import { type AppOutputs, type GuardedApp, outputsOf } from "../breaker/guarded-app";
-import { poisonId } from "../breaker/stores";
 import { declareWatcher } from "../breaker/watcher";
 import { queueHandlerErrors } from "../bundler/handlers";
-import { describeForward } from "../config/forward";
 import type { DiscardOptions, QueueOptions } from "../config/options";
 import { accept, readQueue } from "../config/schema";
 import { Foundation } from "../foundation/foundation";
-import { type Access, granteeOf, type Grants, type Principal } from "../foundation/grants";
+import { type Access, type Connection, granteeOf, type Grants, type Principal } from "../foundation/grants";
 import { transforming, type TransformOptions } from "../foundation/transform";
-import { type Connection, declareTimerApp } from "../hosting/function-app";
+import { declareTimerApp } from "../hosting/function-app";
 import { planQueue } from "../plan/queue";
 import { declareOutcomes, declareSchedules } from "./tables";
 import {
@@ -36,10 +34,6 @@ export interface PriorityQueueArgs extends QueueOptions, DiscardOptions, Transfo
 
 export interface TierOutputs extends AppOutputs, RunTimes {
   readonly subscription: string;
-  /** The path of the module that it runs. */
-  readonly handler: string | undefined;
-  /** Or where it forwards to, for people to read. */
-  readonly forward?: string;
   /** What a message must match to be its own, in SQL. Those of more urgent tiers come first. */
   readonly condition: string;
   readonly draining: boolean;
@@ -99,8 +93,7 @@ export class PriorityQueue extends pulumi.ComponentResource {
     const { shared } = foundation ?? new Foundation(key, {}, child);
     const { watched, ...plan } = planQueue(key, config, shared.config.sku);
 
-    const workloads = plan.tiers.map(({ key, name, draining }) => ({ name, draining, markId: poisonId(key, shared) }));
-    const guard = shared.guard(key, "tier", { workloads, discard });
+    const guard = shared.guard(key, "tier", plan.tiers, { discard });
     const topic = new Topic(key, shared, this, guard);
     const outcomes = watched.rememberMs ? declareOutcomes(key, shared, child) : undefined;
     const context = { shared, topic, outcomes, guard, parent: this };
@@ -150,15 +143,12 @@ export class PriorityQueue extends pulumi.ComponentResource {
 }
 
 function tierOutputs(tier: Tier, guarded: GuardedApp): TierOutputs {
-  const { key, settings, app, condition, draining } = tier;
+  const { key, settings, condition, draining } = tier;
   const { subscription, paused, window, targetMs, rate, perKey } = settings;
-  const { handler, forward } = app.code;
   const pooled = guarded.app.key !== key;
   return {
     ...outputsOf(guarded, tier),
     subscription,
-    handler,
-    ...(forward && { forward: describeForward(forward) }),
     paused: paused || guarded.settings.paused,
     condition: printFilter(condition),
     draining,

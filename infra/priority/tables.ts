@@ -2,11 +2,12 @@
 import { shortestGapMs } from "../../functions/contract/cron";
 import { MARKS_TABLE, OUTCOMES_TABLE } from "../../functions/contract/outcome";
 import { CONNECTIONS, type WatchedSchedule } from "../../functions/contract/settings";
-import type { Access } from "../foundation/grants";
+import type { Access, Connection } from "../foundation/grants";
 import { tableName } from "../foundation/names";
 import type { SharedResources } from "../foundation/shared-resources";
-import type { Store, StoreOptions } from "../foundation/storage";
-import type { Connection } from "../hosting/function-app";
+import { accessTo, connectionTo, type Store, type StoreOptions } from "../foundation/storage";
+
+const READER = "Storage Table Data Reader";
 
 /** What `remember` adds to a queue. */
 export interface OutcomesTable {
@@ -23,25 +24,20 @@ export interface OutcomesTable {
 export function declareOutcomes(key: string, shared: SharedResources, { parent }: StoreOptions): OutcomesTable {
   // Results are users' data, so they are not kept with the breakers' tables, which stay on the internet.
   const table = shared.dataStorage.table(`${key}-outcomes`, tableName(OUTCOMES_TABLE, key), { parent });
-  const reading: Access = { role: "Storage Table Data Reader", target: table };
-  const writing: Access = { role: "Storage Table Data Contributor", target: table };
-  // A table of its own, since a role cannot be narrower than that.
+  // Producers write marks and only read outcomes. A role covers a whole table, so these are two.
   const marks = shared.dataStorage.table(`${key}-marks`, tableName(MARKS_TABLE, key), { parent });
-  const marking: Access = { role: "Storage Table Data Contributor", target: marks };
-  shared.allow("producers", reading, marking);
-  shared.allow("operators", writing, marking);
-  const connectionsWith = (access: Access): Record<string, Connection> => ({
-    [CONNECTIONS.outcomes]: { address: { endpoint: table.url }, access: [access] },
-    [CONNECTIONS.marks]: { address: { endpoint: marks.url }, access: [marking] },
-  });
-  const producerAccess = [reading, marking];
-  return { table, marks, connections: connectionsWith(writing), producing: connectionsWith(reading), producerAccess };
+  const producerAccess = [accessTo(table, READER), accessTo(marks)];
+  shared.allow("producers", ...producerAccess);
+  shared.allow("operators", accessTo(table), accessTo(marks));
+  const connections = { [CONNECTIONS.outcomes]: connectionTo(table), [CONNECTIONS.marks]: connectionTo(marks) };
+  const producing = { ...connections, [CONNECTIONS.outcomes]: connectionTo(table, READER) };
+  return { table, marks, connections, producing, producerAccess };
 }
 
 /** What `schedules` adds to a queue's watcher. */
 export interface Schedules {
   readonly connections: Readonly<Record<string, Connection>>;
-  /** It runs this often at least, since each run sends only a schedule's latest firing. */
+  /** The watcher must run at least this often, since each run sends only a schedule's latest firing. */
   readonly intervalMs: number;
 }
 
@@ -54,12 +50,7 @@ export function declareSchedules(
   // Not an app's table, which a change of scheduling replaces.
   const table = shared.stateStorage.table(`${key}-schedules`, tableName("schedules", key), { parent });
   return {
-    connections: {
-      [CONNECTIONS.schedules]: {
-        address: { endpoint: table.url },
-        access: [{ role: "Storage Table Data Contributor", target: table }],
-      },
-    },
+    connections: { [CONNECTIONS.schedules]: connectionTo(table) },
     intervalMs: Math.min(...schedules.map(shortestGapMs)) / 2,
   };
 }

@@ -3,15 +3,12 @@ import * as pulumi from "@pulumi/pulumi";
 import { ALWAYS } from "../../functions/contract/filter/syntax";
 import { TICKETS } from "../../functions/contract/routing";
 import { CONNECTIONS, creationSetting, type PoolSettings } from "../../functions/contract/settings";
-import { declareGuardedApp, type GuardedApp } from "../breaker/guarded-app";
+import { declareGuardedApp, type GuardedApp, type GuardedAppArgs } from "../breaker/guarded-app";
 import { declareItemStores, type ItemStores, namedStoreConnections, ownStoreConnections } from "../breaker/stores";
-import { bundleApp } from "../bundler/bundle";
-import { filesFor, handlerFor, preloadFor } from "../bundler/handlers";
-import { projectRoot } from "../bundler/project";
+import { codeOf, codeOfPool } from "../bundler/handlers";
 import { CreationTime } from "../changes/creation-time";
 import type { Access } from "../foundation/grants";
 import type { SharedResources } from "../foundation/shared-resources";
-import { forwarding } from "../hosting/forward";
 import { poolHost, tierHost } from "../hosting/host-json";
 import type { AppPlan } from "../plan/app";
 import type { TierPlan } from "../plan/queue";
@@ -55,27 +52,10 @@ export function creationSettings(tiers: readonly Tier[]): Record<string, pulumi.
   return Object.fromEntries(tiers.map(({ name, creation }) => [creationSetting(name), creation]));
 }
 
-export function declareDedicatedApp(tier: Tier, { shared, topic, outcomes, guard, parent }: QueueContext): GuardedApp {
+export function declareDedicatedApp(tier: Tier, context: QueueContext): GuardedApp {
   const { hosting, code, settings } = tier.app;
-  const sends = Boolean(settings.sendsTo?.length);
-  const bundle = bundleApp(
-    projectRoot(),
-    { trigger: "tier", handlers: handlerFor("tier", code), preload: preloadFor(code), files: filesFor(code), sends },
-    tierHost(settings),
-  );
-  const forward = forwarding([{ name: tier.name, forward: code.forward }]);
-  const connections = {
-    ...forward.connections,
-    [CONNECTIONS.serviceBus]: topic.connection(tier.receiving, topic.counting(), ...(sends ? [topic.sending()] : [])),
-    ...ownStoreConnections(tier),
-    ...outcomes?.connections,
-  };
-  const extraSettings = { ...creationSettings([tier]), ...forward.settings };
-  return declareGuardedApp(
-    tier.key,
-    { shared, hosting, bundle, settings, extraSettings, connections },
-    { parent, dependsOn: [guard] },
-  );
+  const app = { hosting, settings, code: codeOf("tier", code), hostJson: tierHost(settings) };
+  return declareApp([tier], [], { ...app, connections: ownStoreConnections(tier) }, context);
 }
 
 /** Returns the right to receive them. */
@@ -89,32 +69,35 @@ export function declareTickets(tiers: readonly Tier[], { topic }: QueueContext):
 export function declarePool(
   { hosting, code, settings }: AppPlan<PoolSettings>,
   { tiers, tickets }: { readonly tiers: readonly Tier[]; readonly tickets: Access },
+  context: QueueContext,
+): GuardedApp {
+  const app = { hosting, settings, code: codeOfPool(code, membersOf(tiers)), hostJson: poolHost(settings) };
+  return declareApp(tiers, [tickets], { ...app, connections: namedStoreConnections(tiers) }, context);
+}
+
+/** Wires an app to the topic. It receives from its `tiers`, and a pool from its `tickets` too. */
+function declareApp(
+  tiers: readonly Tier[],
+  tickets: readonly Access[],
+  app: Omit<GuardedAppArgs, "shared" | "members">,
   { shared, topic, outcomes, guard, parent }: QueueContext,
 ): GuardedApp {
-  const sends = settings.tiers.some(({ sendsTo }) => sendsTo?.length);
-  const handlers = new Map(tiers.map(({ name, app }) => [name, handlerFor("tier", app.code, code)]));
-  const files = filesFor(code, ...tiers.map(({ app }) => app.code));
-  const bundle = bundleApp(
-    projectRoot(),
-    { trigger: "pool", handlers, preload: preloadFor(code), files, sends },
-    poolHost(settings),
-  );
-  const forward = forwarding(tiers.map(({ name, app }) => ({ name, forward: app.code.forward })));
-  const connections = {
-    ...forward.connections,
-    [CONNECTIONS.serviceBus]: topic.connection(
-      tickets,
-      topic.counting(),
-      ...tiers.map(({ receiving }) => receiving),
-      ...(sends ? [topic.sending()] : []),
-    ),
-    ...namedStoreConnections(tiers),
-    ...outcomes?.connections,
-  };
-  const extraSettings = { ...creationSettings(tiers), ...forward.settings };
+  const sends = tiers.some(({ settings }) => settings.sendsTo?.length);
+  const receiving = [...tickets, ...tiers.map((tier) => tier.receiving)];
+  const serviceBus = topic.connection(...receiving, topic.counting(), ...(sends ? [topic.sending()] : []));
   return declareGuardedApp(
-    settings.app,
-    { shared, hosting, bundle, settings, extraSettings, connections },
+    {
+      ...app,
+      shared,
+      members: membersOf(tiers),
+      code: { ...app.code, sends },
+      extraSettings: creationSettings(tiers),
+      connections: { [CONNECTIONS.serviceBus]: serviceBus, ...app.connections, ...outcomes?.connections },
+    },
     { parent, dependsOn: [guard] },
   );
+}
+
+function membersOf(tiers: readonly Tier[]): GuardedAppArgs["members"] {
+  return new Map(tiers.map(({ name, app }) => [name, app.code]));
 }

@@ -8,9 +8,8 @@ import type { Route } from "../../functions/contract/routes";
 import { TICKETS, TICKETS_METADATA, TOPIC } from "../../functions/contract/routing";
 import { attachBroker, brokerArgs, brokerOptions } from "../foundation/broker";
 import type { SharedResources } from "../foundation/shared-resources";
-import type { Access, RoleScope } from "../foundation/grants";
+import type { Access, Connection, RoleScope } from "../foundation/grants";
 import { digest } from "../foundation/names";
-import type { Connection } from "../hosting/function-app";
 import { UNLIMITED_DELIVERIES } from "../hosting/host-json";
 
 export interface SubscriptionOptions {
@@ -20,8 +19,8 @@ export interface SubscriptionOptions {
   /** It holds no work, or is about to go. */
   readonly dispensable?: boolean;
   /**
-   * For one that a trigger reads. The host fails some bodies before our code runs, and only this gets past them. The
-   * watcher takes them from the dead letters.
+   * For a subscription that a trigger reads. The host fails some bodies before our code runs, and would do so for ever
+   * without a limit. The watcher takes them from the dead letters.
    */
   readonly maxDeliveryCount?: number;
 }

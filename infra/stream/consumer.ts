@@ -2,24 +2,17 @@ import * as pulumi from "@pulumi/pulumi";
 import { CONNECTIONS, type ConsumerSettings } from "../../functions/contract/settings";
 import { declareGuardedApp, type GuardedApp } from "../breaker/guarded-app";
 import { declareItemStores, type ItemStores, ownStoreConnections } from "../breaker/stores";
-import { bundleApp } from "../bundler/bundle";
-import { filesFor, handlerFor, preloadFor } from "../bundler/handlers";
-import { projectRoot } from "../bundler/project";
+import { codeOf } from "../bundler/handlers";
+import type { Connection } from "../foundation/grants";
 import { childName } from "../foundation/names";
-import type { SharedResources } from "../foundation/shared-resources";
-import type { Account, Store } from "../foundation/storage";
-import { forwarding } from "../hosting/forward";
-import type { Connection, WithInputs } from "../hosting/function-app";
+import { type Account, accessTo, type Store } from "../foundation/storage";
+import type { WithInputs } from "../hosting/function-app";
 import { consumerHost } from "../hosting/host-json";
 import type { ConsumerPlan } from "../plan/stream";
-import type { Group, Hub } from "./hub";
+import type { Group, Hub, HubContext } from "./hub";
 
 /** What a stream's consumers share. */
-export interface Stream {
-  readonly shared: SharedResources;
-  readonly parent: pulumi.Resource;
-  /** Nothing of a consumer is made before it has passed. */
-  readonly guard: pulumi.Resource;
+export interface Stream extends HubContext {
   readonly hub: Hub;
   readonly retentionMs: number;
   /** The host keeps checkpoints in its own account, all of which it must own. So only consumers use this one. */
@@ -48,21 +41,19 @@ export function declareConsumer(plan: ConsumerPlan, range: EventRange, stream: S
   const storeOptions = { ...shared.protection(plan.draining || plan.shadow), parent, dependsOn: [guard] };
   const stores = declareItemStores(key, shared, storeOptions);
   const redrive = shared.dataStorage.queue(`${key}-redrive`, childName("redrive", key), storeOptions);
-  shared.allow("operators", { role: "Storage Queue Data Message Sender", target: redrive });
+  shared.allow("operators", accessTo(redrive, "Storage Queue Data Message Sender"));
 
   const sends = app.settings.sendsTo !== undefined;
-  const handlers = handlerFor("consumer", app.code);
+  const code = { ...codeOf("consumer", app.code), sends };
   const addresses: WithInputs<Omit<ConsumerSettings, keyof typeof app.settings>> = {
     fullyQualifiedNamespace: hub.host,
     hub: hub.name,
     group: group.name,
     redriveQueue: redrive.name,
     drainsAt: range.drainsAt,
-    ...(handlers.exports.batch && { eventsPerCall: plan.batchSize }),
+    ...(code.handlers.exports.batch && { eventsPerCall: plan.batchSize }),
   };
-  const forward = forwarding([{ name: plan.group, forward: app.code.forward }]);
   const connections: Record<string, Connection> = {
-    ...forward.connections,
     [CONNECTIONS.eventHubs]: { address: { fullyQualifiedNamespace: hub.host }, access: group.access },
     ...ownStoreConnections(stores),
     ...(sends && stream.queue),
@@ -70,29 +61,19 @@ export function declareConsumer(plan: ConsumerPlan, range: EventRange, stream: S
     [CONNECTIONS.checkpoints]: { address: { endpoint: stream.checkpoints.url }, access: [] },
     [CONNECTIONS.redrive]: {
       address: { queueServiceUri: shared.dataStorage.serviceUrl("queue") },
-      // Message Processor cannot keep a message hidden while its handler runs.
-      access: [{ role: "Storage Queue Data Contributor", target: redrive }],
+      // The narrower role Message Processor cannot keep a message hidden while its handler runs.
+      access: [accessTo(redrive)],
     },
   };
-  const code = {
-    trigger: "consumer",
-    handlers,
-    preload: preloadFor(app.code),
-    files: filesFor(app.code),
-    sends,
-  } as const;
-  const bundle = pulumi
-    .output(range.startsAt)
-    .apply((startsAt) => bundleApp(projectRoot(), code, consumerHost(app.settings, plan.batchSize, startsAt)));
   const guarded = declareGuardedApp(
-    key,
     {
       shared,
       hosting: app.hosting,
       hostStorage: stream.account,
-      bundle,
+      members: new Map([[plan.group, app.code]]),
+      code,
+      hostJson: pulumi.output(range.startsAt).apply((time) => consumerHost(app.settings, plan.batchSize, time)),
       settings: { ...app.settings, ...addresses, ...(CONNECTIONS.marks in connections && { queueRemembers: true }) },
-      extraSettings: forward.settings,
       connections,
     },
     storeOptions,

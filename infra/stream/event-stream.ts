@@ -2,17 +2,15 @@ import * as pulumi from "@pulumi/pulumi";
 import { COMPONENTS } from "../facts/types";
 import { CHECKPOINT_CONTAINER } from "../../functions/contract/settings";
 import { type AppOutputs, outputsOf } from "../breaker/guarded-app";
-import { poisonId } from "../breaker/stores";
 import { declareWatcher } from "../breaker/watcher";
 import { consumerHandlerErrors } from "../bundler/handlers";
 import { CreationTime } from "../changes/creation-time";
 import type { Fixed } from "../changes/violations";
-import { describeForward } from "../config/forward";
 import type { DiscardOptions, StreamOptions } from "../config/options";
 import { accept, readStream } from "../config/schema";
 import { Foundation } from "../foundation/foundation";
 import { type Access, granteeOf, type Grants, type Principal } from "../foundation/grants";
-import { Account } from "../foundation/storage";
+import { accessTo, Account } from "../foundation/storage";
 import { transforming, type TransformOptions } from "../foundation/transform";
 import { type ConsumerPlan, planStream, type StreamPlan } from "../plan/stream";
 import type { PriorityQueue } from "../priority/priority-queue";
@@ -31,10 +29,6 @@ export interface ConsumerOutputs extends AppOutputs {
   readonly group: pulumi.Output<string>;
   /** The queue that takes the names of poison records to run again. */
   readonly redrive: pulumi.Output<string>;
-  /** The path of the module that it runs. */
-  readonly handler: string | undefined;
-  /** Or where it forwards to, for people to read. */
-  readonly forward?: string;
   readonly batchSize: number;
   readonly paused: boolean;
   readonly shadow: boolean;
@@ -75,28 +69,19 @@ export class EventStream extends pulumi.ComponentResource {
     opts?: pulumi.ComponentResourceOptions,
   ) {
     const reading = readStream(options, foundation?.shared.config, queue?.inlet.tiers);
-    reading.errors.push(
-      ...consumerHandlerErrors(reading.config.consumers, "consumers", {
-        key: "preload",
-        preload: reading.config.preload,
-      }),
-    );
+    const { consumers: given, preload } = reading.config;
+    reading.errors.push(...consumerHandlerErrors(given, "consumers", { key: "preload", preload }));
     const { discard, ...config } = accept(`EventStream "${key}"`, reading);
     super(COMPONENTS.stream, key, {}, transforming(transform, opts));
     const { shared } = foundation ?? new Foundation(key, {}, { parent: this });
     const plan = planStream(key, config);
-    const {
-      retentionMs,
-      hub: { existing },
-    } = plan;
+    const { retentionMs } = plan;
+    const { existing } = plan.hub;
 
     // A shadow does no real work, so it can go at any time.
-    const workloads = plan.consumers
-      .filter(({ shadow }) => !shadow)
-      .map(({ key, name, draining }) => ({ name, draining, markId: poisonId(key, shared) }));
-    const guard = shared.guard(key, "consumer", {
+    const workloads = plan.consumers.filter(({ shadow }) => !shadow);
+    const guard = shared.guard(key, "consumer", workloads, {
       fixed: fixedIn(plan),
-      workloads,
       discard,
       ...(existing === undefined && { retentionMs }),
     });
@@ -113,18 +98,9 @@ export class EventStream extends pulumi.ComponentResource {
       ...shared.protection(),
       parent: this,
     });
-    shared.allow("operators", { role: "Storage Blob Data Contributor", target: checkpoints });
+    shared.allow("operators", accessTo(checkpoints));
 
-    const stream = {
-      shared,
-      parent: this,
-      guard,
-      hub,
-      retentionMs,
-      account,
-      checkpoints,
-      queue: queue?.inlet.connections,
-    };
+    const stream = { ...context, hub, retentionMs, account, checkpoints, queue: queue?.inlet.connections };
     const consumers = declareConsumers(plan.consumers, stream);
     const apps = consumers.map(({ guarded }) => guarded);
     shared.alerts.onLogs("retention-near");
@@ -179,12 +155,9 @@ function declareConsumers(plans: readonly ConsumerPlan[], stream: Stream): Consu
 
 function consumerOutputs(consumer: Consumer): ConsumerOutputs {
   const { app, batchSize, shadow, startsAt, drainsAt } = consumer;
-  const { handler, forward } = app.code;
   return {
     group: pulumi.output(consumer.groupResource.name),
     redrive: consumer.redrive.url,
-    handler,
-    ...(forward && { forward: describeForward(forward) }),
     batchSize,
     paused: app.hosting.paused,
     shadow,

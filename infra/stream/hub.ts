@@ -26,10 +26,11 @@ export interface Hub {
   groupOf(consumer: ConsumerPlan): Group;
 }
 
-interface HubContext {
+export interface HubContext {
   readonly key: string;
   readonly shared: SharedResources;
   readonly parent: pulumi.Resource;
+  /** Nothing of the hub or of a consumer is made before it has passed. */
   readonly guard: pulumi.Resource;
 }
 

@@ -1,7 +1,7 @@
 import { connectionFor, CONNECTIONS } from "../../functions/contract/settings";
 import { watchedStoreConnections, type WatcherTasks } from "../breaker/watcher";
+import { connectionTo } from "../foundation/storage";
 import { RETRY_INTERVAL_MS } from "../plan/watcher";
-import type { Connection } from "../hosting/function-app";
 import type { Consumer, Stream } from "./consumer";
 
 /** What the watcher needs in order to see how far each consumer has got, and to send back its events that are due. */
@@ -27,15 +27,12 @@ export function streamTasks(consumers: readonly Consumer[], { hub, retentionMs, 
     },
     connections: {
       [CONNECTIONS.eventHubs]: { address: { fullyQualifiedNamespace: hub.host }, access: hub.reading },
-      [CONNECTIONS.checkpoints]: {
-        address: { endpoint: checkpoints.url },
-        access: [{ role: "Storage Blob Data Reader", target: checkpoints }],
-      },
+      [CONNECTIONS.checkpoints]: connectionTo(checkpoints, "Storage Blob Data Reader"),
       ...watchedStoreConnections(consumers),
       ...Object.fromEntries(
-        consumers.map(({ name, redrive: target }): [string, Connection] => [
+        consumers.map(({ name, redrive }) => [
           connectionFor("Redrive", name),
-          { address: { endpoint: target.url }, access: [{ role: "Storage Queue Data Message Sender", target }] },
+          connectionTo(redrive, "Storage Queue Data Message Sender"),
         ]),
       ),
     },

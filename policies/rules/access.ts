@@ -1,7 +1,7 @@
 import { TYPES } from "../../infra/facts/types";
 import { roleName } from "../../infra/facts/roles";
 import { APP_SETTINGS, configurationOf, roleOf, settingsIn } from "../apps";
-import type { Policy } from "../policy";
+import { eachOf, type Policy } from "../policy";
 import { at, listAt, type Resource, textAt, UNKNOWN } from "../resource";
 import type { Stack } from "../stack";
 
@@ -18,6 +18,8 @@ const OVERPOWERED: Readonly<Record<string, string>> = {
   "090c5cfd-751d-490a-894a-3ce6f1109419": "Azure Service Bus Data Owner",
   "f526a384-b230-433a-b45c-95f59c4a2dec": "Azure Event Hubs Data Owner",
 };
+
+const CLOSABLE: readonly string[] = [TYPES.serviceBus, TYPES.eventHubs, TYPES.gridTopic, TYPES.account];
 
 const WIDE_SCOPES = {
   subscription: /^\/(subscriptions\/[^/]+|providers\/microsoft\.management\/.*)?\/?$/,
@@ -73,11 +75,7 @@ export const ACCESS_POLICIES: readonly Policy[] = [
     name: "narrow-roles",
     level: "mandatory",
     reason: "One compromised app should open only its own work.",
-    stack: (stack) =>
-      stack.all(TYPES.roleAssignment).flatMap((resource) => {
-        const message = tooWide(resource, stack);
-        return message ? [{ resource, message }] : [];
-      }),
+    stack: eachOf(TYPES.roleAssignment, tooWide),
   },
   {
     name: "private-means-closed",
@@ -88,9 +86,7 @@ export const ACCESS_POLICIES: readonly Policy[] = [
         .all(TYPES.endpoint)
         .flatMap((endpoint) => stack.target(endpoint, "privateLinkServiceConnections.0.privateLinkServiceId") ?? []);
       return [...new Set(targets)]
-        .filter(({ type }) =>
-          [TYPES.serviceBus, TYPES.eventHubs, TYPES.gridTopic, TYPES.account].includes(type as never),
-        )
+        .filter(({ type }) => CLOSABLE.includes(type))
         .filter((target) => !["Disabled", UNKNOWN].includes(at(target, "publicNetworkAccess") as string))
         .filter((target) => !["Deny", UNKNOWN].includes(at(target, "networkRuleSet.defaultAction") as string))
         .map((resource) => ({

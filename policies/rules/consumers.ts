@@ -1,7 +1,7 @@
 import { TYPES } from "../../infra/facts/types";
 import { roleName } from "../../infra/facts/roles";
 import { grantsOf, roleOf, type Trigger, triggersOf } from "../apps";
-import type { Policy } from "../policy";
+import type { Finding, Policy } from "../policy";
 import { at, type Resource, textAt, UNKNOWN } from "../resource";
 import type { Stack } from "../stack";
 
@@ -13,10 +13,20 @@ const NEEDS = {
 // Microsoft documents that a trigger fails with its role on these.
 const NOT_ENOUGH: readonly string[] = [TYPES.topic, TYPES.consumerGroup];
 
-function triggers(stack: Stack): (Trigger & { resource: Resource })[] {
-  return stack
-    .all(TYPES.site)
-    .flatMap((resource) => triggersOf(resource, stack).map((each) => ({ ...each, resource })));
+type AppTrigger = Trigger & { readonly resource: Resource };
+
+/** A check that judges each trigger of each app. `earlier` are the triggers that it has judged already. */
+function eachTrigger(
+  problemWith: (trigger: AppTrigger, stack: Stack, earlier: AppTrigger[]) => string | undefined,
+): (stack: Stack) => Finding[] {
+  return (stack) =>
+    stack
+      .all(TYPES.site)
+      .flatMap((resource) => triggersOf(resource, stack).map((each) => ({ ...each, resource })))
+      .flatMap((trigger, index, all) => {
+        const message = problemWith(trigger, stack, all.slice(0, index));
+        return message ? [{ resource: trigger.resource, message }] : [];
+      });
 }
 
 /** True unless the grant is plainly of no use. */
@@ -48,51 +58,40 @@ export const CONSUMER_POLICIES: readonly Policy[] = [
     name: "one-app-per-group",
     level: "mandatory",
     reason: "Two apps on one consumer group take partitions from each other, so each sees only some events.",
-    stack: (stack) =>
-      triggers(stack).flatMap(({ kind, key, path, resource }, index, all) => {
-        const rival = all.slice(0, index).find((other) => other.key === key && other.resource !== resource);
-        if (kind !== "group" || !key || !rival) return [];
-        return [
-          { resource, message: `reads ${path}, as ${rival.resource.name} does. Give each its own consumer group.` },
-        ];
-      }),
+    stack: eachTrigger(({ kind, key, path, resource }, _stack, earlier) => {
+      const other = earlier.find((each) => each.key === key && each.resource !== resource);
+      if (kind !== "group" || !key || !other) return undefined;
+      return `reads ${path}, as ${other.resource.name} does. Give each its own consumer group.`;
+    }),
   },
   {
     name: "trigger-entity-exists",
     level: "mandatory",
     reason: "An app whose trigger names nothing deploys, starts, and never runs.",
-    stack: (stack) =>
-      triggers(stack)
-        .filter(({ missing }) => missing)
-        .map(({ path, resource }) => ({
-          resource,
-          message: `reads ${path}, which its namespace does not have. Fix the name in its settings, or declare it.`,
-        })),
+    stack: eachTrigger(({ missing, path }) => {
+      if (!missing) return undefined;
+      return `reads ${path}, which its namespace does not have. Fix the name in its settings, or declare it.`;
+    }),
   },
   {
     name: "trigger-has-role",
     level: "mandatory",
     reason: "An app that may not receive deploys, starts, and never runs.",
-    stack: (stack) =>
-      triggers(stack).flatMap((trigger) => {
-        const { kind, scope, path, resource } = trigger;
-        const grants = grantsOf(resource, stack);
-        if (!scope || !grants || grants.some((grant) => mayAllow(grant, trigger, stack))) return [];
-        const { role, on } = NEEDS[kind];
-        return [{ resource, message: `may not read ${path}. Grant its identity ${role} on the ${on}.` }];
-      }),
+    stack: eachTrigger((trigger, stack) => {
+      const { kind, scope, path, resource } = trigger;
+      const grants = grantsOf(resource, stack);
+      if (!scope || !grants || grants.some((grant) => mayAllow(grant, trigger, stack))) return undefined;
+      return `may not read ${path}. Grant its identity ${NEEDS[kind].role} on the ${NEEDS[kind].on}.`;
+    }),
   },
   {
     name: "consumer-has-breaker",
     level: "mandatory",
     reason: "The host checkpoints failed batches, so a consumer that runs on through an outage loses its events.",
-    stack: (stack) =>
-      triggers(stack)
-        .filter(({ kind }) => kind === "group")
-        .filter(({ resource }) => !stack.all(TYPES.workflow).some((workflow) => mayStop(workflow, resource, stack)))
-        .map(({ path, resource }) => ({
-          resource,
-          message: `reads ${path}, and no workflow can stop it. Add a circuit breaker, as EventStream does.`,
-        })),
+    stack: eachTrigger(({ kind, path, resource }, stack) => {
+      if (kind !== "group" || stack.all(TYPES.workflow).some((each) => mayStop(each, resource, stack)))
+        return undefined;
+      return `reads ${path}, and no workflow can stop it. Add a circuit breaker, as EventStream does.`;
+    }),
   },
 ];

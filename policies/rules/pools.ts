@@ -1,7 +1,7 @@
+/** How the apps scale. */
 import { TYPES } from "../../infra/facts/types";
 import { coresOf, REGION_CORES } from "../../infra/facts/ceilings";
-import { SETTINGS, type WorkerSettings } from "../../functions/contract/settings";
-import { grantsOf, settingsIn, triggersOf } from "../apps";
+import { grantsOf, runtimeSettingsOf, triggersOf } from "../apps";
 import type { Policy } from "../policy";
 import { at, listAt, type Resource, textAt } from "../resource";
 import { azureNameOf, type Stack } from "../stack";
@@ -9,6 +9,8 @@ import { azureNameOf, type Stack } from "../stack";
 // For a subscription with no `rank=1` in its userMetadata.
 const URGENCY = [/critical|urgent/, /high/, /medium|normal/, /low/, /bulk/];
 const SCALE = "functionAppConfig.scaleAndConcurrency";
+// learn.microsoft.com/azure/azure-functions/functions-scale#timeout
+const SCALE_IN_GRACE_MS = 3_600_000;
 
 /** An app that runs one tier. */
 interface Pool {
@@ -24,18 +26,12 @@ function rankOf(subscription: Resource): number | undefined {
   return given ? Number(given) : implied < 0 ? undefined : implied;
 }
 
-/** By its role if its settings are unknown. One that may read the whole topic, or several tiers, runs no one tier. */
+/** The one subscription that an app reads. While its settings are unknown, that is the only one on which it has a role. */
 function subscriptionOf(site: Resource, stack: Stack): Resource | undefined {
   const [trigger] = triggersOf(site, stack);
   const scopes = (grantsOf(site, stack) ?? []).flatMap((grant) => stack.target(grant, "scope") ?? []);
   const [only, another] = scopes.filter(({ type }) => type === TYPES.subscription);
   return trigger ? trigger.scope : another || textAt(site, "siteConfig.appSettings.0.name") ? undefined : only;
-}
-
-/** Its rate decides how fast it goes, and more instances would only wait. */
-function hasRate(site: Resource): boolean {
-  const json = settingsIn(site).find(([name]) => name === SETTINGS)?.[1];
-  return typeof json === "string" && (JSON.parse(json) as WorkerSettings).rate !== undefined;
 }
 
 /** For each topic, the apps of its tiers. */
@@ -66,8 +62,9 @@ export const POOL_POLICIES: readonly Policy[] = [
     stack: (stack) =>
       poolsOf(stack).flatMap((pools) =>
         pools.flatMap(({ resource, rank, instances }) => {
+          // An app with a rate may be small, since more instances would only wait.
           const smaller = pools.find(
-            (other) => other.rank < rank && other.instances < instances && !hasRate(other.resource),
+            (other) => other.rank < rank && other.instances < instances && !runtimeSettingsOf(other.resource)?.rate,
           );
           if (!smaller) return [];
           const message = `may have ${instances} instances, and the more urgent ${smaller.resource.name} only ${smaller.instances}. Lower its maxInstances, or raise the other's.`;
@@ -86,5 +83,20 @@ export const POOL_POLICIES: readonly Policy[] = [
         const message = `can be left with no core, since the lower tiers can take ${cores}. Lower their maxInstances, or have Azure raise the quota and waive this.`;
         return [{ resource: first.resource, message }];
       }),
+  },
+  {
+    name: "timeout-within-scale-in",
+    level: "advisory",
+    reason: "When Flex scales in, it gives running executions an hour, and then kills them.",
+    resource(resource) {
+      const app = resource.type === TYPES.site && runtimeSettingsOf(resource);
+      if (!app) return [];
+      return (app.tiers ?? [{ tier: undefined, timeoutMs: app.timeoutMs ?? 0 }])
+        .filter(({ timeoutMs }) => timeoutMs > SCALE_IN_GRACE_MS)
+        .map(
+          ({ tier, timeoutMs }) =>
+            `has a timeout of ${Math.ceil(timeoutMs / 60_000)} minutes${tier ? ` for ${tier}` : ""}, and scale-in kills a job after 60, which counts as a crash. Split the job into steps of under an hour, and lower timeout.`,
+        );
+    },
   },
 ];

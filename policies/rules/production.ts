@@ -1,6 +1,6 @@
-/** What a stack needs once it matters, which is taken to be once it protects anything. */
+/** What a production stack needs. A stack that protects any resource is taken to be one. */
 import { TYPES } from "../../infra/facts/types";
-import type { Policy } from "../policy";
+import { eachOf, type Policy } from "../policy";
 import { at, type Resource, textAt, UNKNOWN } from "../resource";
 import { azureNameOf, type Stack } from "../stack";
 
@@ -45,42 +45,24 @@ export const PRODUCTION_POLICIES: readonly Policy[] = [
     name: "deleted-blobs-kept",
     level: "advisory",
     reason: "Without soft delete, a wrong command cannot be undone.",
-    stack: (stack) =>
-      stack
-        .all(TYPES.account)
-        .filter((account) =>
-          // The Functions host's own blobs change all the time, and are better without.
-          stack.children(account, TYPES.container).some((each) => !azureNameOf(each)?.startsWith("azure-webjobs")),
-        )
-        .filter(
-          (account) =>
-            !stack
-              .children(account, TYPES.blobService)
-              .some(
-                (each) =>
-                  at(each, "deleteRetentionPolicy.enabled") && at(each, "containerDeleteRetentionPolicy.enabled"),
-              ),
-        )
-        .map((resource) => ({
-          resource,
-          message:
-            "forgets deleted blobs at once. Enable deleteRetentionPolicy and containerDeleteRetentionPolicy in its BlobServiceProperties.",
-        })),
+    stack: eachOf(TYPES.account, (account, stack) => {
+      // The Functions host's own blobs change all the time, and are better without soft delete.
+      const isHosts = (container: Resource): boolean => azureNameOf(container)?.startsWith("azure-webjobs") ?? false;
+      if (stack.children(account, TYPES.container).every(isHosts)) return undefined;
+      const keeps = (service: Resource): unknown =>
+        at(service, "deleteRetentionPolicy.enabled") && at(service, "containerDeleteRetentionPolicy.enabled");
+      if (stack.children(account, TYPES.blobService).some(keeps)) return undefined;
+      return "forgets deleted blobs at once. Enable deleteRetentionPolicy and containerDeleteRetentionPolicy in its BlobServiceProperties.";
+    }),
   },
   {
     name: "premium-bus-audited",
     level: "advisory",
     reason: "Premium can record who connects, but only if it is told where.",
-    stack: (stack) =>
-      stack
-        .all(TYPES.serviceBus)
-        .filter((namespace) => textAt(namespace, "sku.name") === "premium")
-        .filter(
-          (namespace) => !stack.all(TYPES.diagnostics).some((each) => stack.target(each, "resourceUri") === namespace),
-        )
-        .map((resource) => ({
-          resource,
-          message: "keeps no audit log. Add a DiagnosticSetting for RuntimeAuditLogs.",
-        })),
+    stack: eachOf(TYPES.serviceBus, (namespace, stack) => {
+      if (textAt(namespace, "sku.name") !== "premium") return undefined;
+      const isAudited = stack.all(TYPES.diagnostics).some((each) => stack.target(each, "resourceUri") === namespace);
+      return isAudited ? undefined : "keeps no audit log. Add a DiagnosticSetting for RuntimeAuditLogs.";
+    }),
   },
 ];

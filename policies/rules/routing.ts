@@ -3,7 +3,7 @@ import { parseFilter } from "../../functions/contract/filter/parse";
 import { and, type Filter, oneOf, or, type Scalar, userProperty } from "../../functions/contract/filter/syntax";
 import { TYPES } from "../../infra/facts/types";
 import { EXTRA_TICKET, RESERVED, TICKETS, TICKETS_METADATA, UNROUTED } from "../../functions/contract/routing";
-import type { Policy } from "../policy";
+import { eachOf, type Policy } from "../policy";
 import { at, type Props, type Resource, textAt, UNKNOWN } from "../resource";
 import { azureNameOf, type Stack } from "../stack";
 import { describe, exampleMatching } from "../example-message";
@@ -47,22 +47,15 @@ export const ROUTING_POLICIES: readonly Policy[] = [
     name: "subscription-has-rule",
     level: "mandatory",
     reason: "A subscription with no rule of its own takes every message.",
-    stack(stack) {
-      const rules = stack.all(TYPES.rule).map((rule) => ({ rule, parent: stack.parent(rule) }));
-      const mayBeRuled = (subscription: Resource): boolean =>
-        rules.some(({ rule, parent }) =>
-          parent
-            ? parent === subscription
-            : [undefined, azureNameOf(subscription)].includes(textAt(rule, "subscriptionName")),
-        );
-      return stack
-        .all(TYPES.subscription)
-        .filter((subscription) => !mayBeRuled(subscription))
-        .map((resource) => ({
-          resource,
-          message: "has no rule. Give it a servicebus.Rule, with the filter 1 = 1 if it is meant to take everything.",
-        }));
-    },
+    stack: eachOf(TYPES.subscription, (subscription, stack) => {
+      const mayBeIts = (rule: Resource): boolean => {
+        const parent = stack.parent(rule);
+        if (parent) return parent === subscription;
+        return [undefined, azureNameOf(subscription)].includes(textAt(rule, "subscriptionName"));
+      };
+      if (stack.all(TYPES.rule).some(mayBeIts)) return undefined;
+      return "has no rule. Give it a servicebus.Rule, with the filter 1 = 1 if it is meant to take everything.";
+    }),
   },
   {
     name: "no-default-rule",
@@ -93,18 +86,16 @@ export const ROUTING_POLICIES: readonly Policy[] = [
     name: "topic-has-catch-all",
     level: "mandatory",
     reason: "A message that matches no subscription is accepted, and is gone without a trace.",
-    stack: (stack) =>
-      stack.all(TYPES.topic).flatMap((resource) => {
-        const routes = routesOf(resource, stack);
-        // Switchyard's catch-all leaves out a pool's extra tickets, which stand for no work.
-        const isOurs = routes.some(({ subscription }) => azureNameOf(subscription) === UNROUTED);
-        const filters = [...routes.map(({ filter }) => filter), ...(isOurs ? [IS_TICKET] : [])];
-        const known = filters.length > 0 && filters.every((filter) => filter !== undefined);
-        const counterexample = known && exampleMatching(complement(or(...filters)));
-        if (!counterexample) return [];
-        const message = `drops ${describe(counterexample)}. Add a subscription for the rest, and mind that NOT is never true of a missing property: add IS NULL.`;
-        return [{ resource, message }];
-      }),
+    stack: eachOf(TYPES.topic, (topic, stack) => {
+      const routes = routesOf(topic, stack);
+      // Switchyard's catch-all leaves out a pool's extra tickets, which stand for no work.
+      const isOurs = routes.some(({ subscription }) => azureNameOf(subscription) === UNROUTED);
+      const filters = [...routes.map(({ filter }) => filter), ...(isOurs ? [IS_TICKET] : [])];
+      const known = filters.length > 0 && filters.every((filter) => filter !== undefined);
+      const counterexample = known && exampleMatching(complement(or(...filters)));
+      if (!counterexample) return undefined;
+      return `drops ${describe(counterexample)}. Add a subscription for the rest, and mind that NOT is never true of a missing property: add IS NULL.`;
+    }),
   },
   {
     name: "dead-letter-not-drop",

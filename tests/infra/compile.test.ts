@@ -7,6 +7,7 @@ import { compileHandler } from "../../infra/bundler/compile-handler";
 import { folderWith } from "../helpers/project";
 
 jest.mock("esbuild", () => ({ buildSync: jest.fn(jest.requireActual("esbuild").buildSync) }));
+jest.mock("../../infra/bundler/module-cache", () => ({ cached: (_root, _key, compile) => compile() }));
 
 test("twenty apps cost one compilation for each distinct handler, and four of our own code", () => {
   const builds = jest.spyOn(MessagePort.prototype, "postMessage");

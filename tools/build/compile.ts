@@ -1,7 +1,8 @@
-import { join, posix, relative, sep } from "node:path";
+import { join, posix } from "node:path";
 import { build, type BuildOptions, type Plugin } from "esbuild";
 import { globSync } from "tinyglobby";
 import { PACKAGE_ROOT } from "../../infra/bundler/compile";
+import { pathFrom } from "../../infra/bundler/manifest";
 
 const SOURCES = "{functions,infra,policies,tools}/**/*.ts";
 const NOT_FOR_NODE = ["**/*.d.ts", "tools/{build,schema}/**", "tools/console/page/**"];
@@ -33,7 +34,7 @@ export async function compileWithPackages(module: string, packages: readonly str
         kind === "entry-point" || packages.includes(path.split("/")[0] ?? "") ? undefined : { external: true },
       );
       bundler.onResolve({ filter: /^(\.\.\/)+functions\// }, ({ path, resolveDir }) => {
-        const target = relative(PACKAGE_ROOT, join(resolveDir, path)).replaceAll(sep, "/");
+        const target = pathFrom(PACKAGE_ROOT, join(resolveDir, path));
         return { path: posix.relative(posix.dirname(module), target), external: true };
       });
     },

@@ -10,16 +10,12 @@ import { ENTRY_POINTS, writeModuleWrappers } from "./entry-points";
 const DIST = join(PACKAGE_ROOT, "dist");
 const modules = Object.values(ENTRY_POINTS);
 
-const STEPS: readonly (() => unknown)[] = [
-  () => rmSync(DIST, { recursive: true, force: true }),
-  () => compileSources(DIST),
-  () => writePage(DIST),
-  () => writeModuleWrappers(DIST, modules),
-  () => writeDeclarations(DIST, modules),
-];
-
 async function main(): Promise<void> {
-  for (const step of STEPS) await step();
+  rmSync(DIST, { recursive: true, force: true });
+  await compileSources(DIST);
+  await writePage(DIST);
+  writeModuleWrappers(DIST, modules);
+  writeDeclarations(DIST, modules);
 }
 
 void main();

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { PACKAGE_ROOT } from "../../infra/bundler/compile";
-import { manifestIn } from "../../infra/bundler/manifest";
-import { commandsOf, pathFrom, type Project, projectAt } from "../init/project";
+import { manifestIn, pathFrom } from "../../infra/bundler/manifest";
+import { commandsOf, type Project, projectAt } from "../init/project";
 import { templatesOf } from "../init/templates";
 import { workflowsOf } from "../init/workflows";
 import { print } from "./printable";

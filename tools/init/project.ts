@@ -1,7 +1,7 @@
 /** What `init` finds around the folder that it is given. */
 import { existsSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
-import { manifestIn } from "../../infra/bundler/manifest";
+import { dirname, join } from "node:path";
+import { manifestIn, pathFrom } from "../../infra/bundler/manifest";
 
 export type PackageManager =
   | { readonly name: "npm" }
@@ -43,10 +43,7 @@ export function projectAt(root: string, userAgent = ""): Project {
 }
 
 function managerOf(workspace: string, userAgent: string): PackageManager {
-  const { packageManager = "", devEngines } = manifestIn(workspace) as {
-    packageManager?: string;
-    devEngines?: { packageManager?: { name?: string; version?: string } };
-  };
+  const { packageManager = "", devEngines } = manifestIn(workspace);
   const wanted = devEngines?.packageManager;
   if (packageManager.startsWith("pnpm@") || (wanted?.name === "pnpm" && wanted.version))
     return { name: "pnpm", version: { kind: "declared" } };
@@ -63,11 +60,6 @@ function has(folder: string, names: readonly string[]): boolean {
 function nearest(folder: string, names: readonly string[], top?: string): string | undefined {
   if (has(folder, names)) return folder;
   return folder === top || folder === dirname(folder) ? undefined : nearest(dirname(folder), names, top);
-}
-
-/** With forward slashes, and empty for the folder itself. */
-export function pathFrom(folder: string, path: string): string {
-  return relative(folder, path).replaceAll("\\", "/");
 }
 
 export interface Commands {

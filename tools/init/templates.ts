@@ -4,8 +4,9 @@ import { globSync } from "tinyglobby";
 import { parse, parseDocument } from "yaml";
 import { slug } from "../../infra/foundation/names";
 import { PACKAGE_ROOT } from "../../infra/bundler/compile";
+import { pathFrom } from "../../infra/bundler/manifest";
 import { projectFileIn, readProject, stackFileOf } from "../../infra/config/project-file";
-import { commandsOf, pathFrom, type Project } from "./project";
+import { commandsOf, type Project } from "./project";
 
 const TEMPLATES = join(PACKAGE_ROOT, "templates");
 

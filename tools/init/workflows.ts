@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { type Document, isScalar, type Node, parseDocument, visit, type YAMLMap, type YAMLSeq } from "yaml";
 import { slug } from "../../infra/foundation/names";
 import { PACKAGE_ROOT } from "../../infra/bundler/compile";
-import { commandsOf, LOCK_FILES, pathFrom, type Project } from "./project";
+import { pathFrom } from "../../infra/bundler/manifest";
+import { commandsOf, LOCK_FILES, type Project } from "./project";
 
 const FOLDER = ".github/workflows";
 const NAMES = ["deploy.yml", "pull-request.yml", "pulumi.yml", "test.yml"];

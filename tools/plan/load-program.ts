@@ -1,13 +1,8 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { foldersWith, type Manifest, manifestIn } from "../../infra/bundler/manifest";
 import { InputError } from "./stack-file";
-
-interface Manifest {
-  readonly type?: string;
-  readonly main?: string;
-  readonly exports?: string | { readonly "."?: string | Readonly<Partial<Record<string, string>>> };
-}
 
 const MODULE_INDEXES = ["index.js", "index.mjs", "index.ts", "index.mts"];
 
@@ -15,7 +10,8 @@ const MODULE_INDEXES = ["index.js", "index.mjs", "index.ts", "index.mts"];
 export async function loadProgram(program: string): Promise<unknown> {
   if (!existsSync(program)) throw new InputError(`Pulumi.yaml has the main ${program}, which does not exist.`);
   const isFolder = statSync(program).isDirectory();
-  const { folder, manifest } = packageAround(isFolder ? program : dirname(program));
+  const [folder = program] = foldersWith("package.json", isFolder ? program : dirname(program));
+  const manifest = manifestIn(folder);
   const named = isFolder && folder === program ? entryIn(manifest) : undefined;
   const entry = named && existsSync(join(folder, named)) ? join(folder, named) : program;
   const exported: unknown =
@@ -35,13 +31,6 @@ async function importModule(entry: string): Promise<unknown> {
   if (Object.keys(exported).length > 1)
     throw new InputError(`${path} has a default export and named ones. Pulumi takes one kind or the other.`);
   return exported.default;
-}
-
-function packageAround(folder: string): { folder: string; manifest: Manifest } {
-  const path = join(folder, "package.json");
-  if (existsSync(path))
-    return { folder, manifest: JSON.parse(new TextDecoder().decode(readFileSync(path))) as Manifest };
-  return dirname(folder) === folder ? { folder, manifest: {} } : packageAround(dirname(folder));
 }
 
 function entryIn({ exports, main }: Manifest): string | undefined {

@@ -42,7 +42,7 @@ function contentOf(struct: Struct | undefined): Properties {
   return struct?.toJavaScript() ?? {};
 }
 
-/** The class is in a package of Pulumi's own. */
+/** Makes a protobuf `Struct` with the class of another, since only Pulumi depends on the package that has the class. */
 function structLike<Kind>(other: Kind, content: Properties): Kind {
   return ((other as object).constructor as unknown as { fromJavaScript(content: Properties): Kind }).fromJavaScript(
     content,
@@ -55,7 +55,7 @@ export function record(providers: Providers, onRefusal: (error: Error) => void):
   const { resources } = recording;
   const monitor = pulumi.runtime.getMonitor() as unknown as Monitor;
   const isOurs = (urn: string): boolean => resources.has(urn) && !resources.get(urn)?.theirs;
-  // The monitor asks its mocks before it yields.
+  // The monitor asks its mocks before any other request can arrive, so they can be swapped for each one.
   const answerAs = (whose: "ours" | "theirs"): void => {
     monitor.mocks = { newResource: (args) => providers[whose](args), call: (args) => providers.call(args) };
   };

@@ -1,5 +1,6 @@
 /** `infra/config/options.ts`: the types of the components' arguments, with each key's description for the editor. */
 import { z } from "zod";
+import { appShape } from "../../infra/config/app";
 import { discardShape } from "../../infra/config/discard";
 import { foundationShape } from "../../infra/config/foundation";
 import type { KeyMetadata } from "../../infra/config/fields";
@@ -38,11 +39,18 @@ export function optionTypes(): string {
   }
 
   function declare(name: string, { properties, required = [], shorthand }: KeyMetadata): string {
-    const members = Object.entries(properties as Keys).map(([key, value]) => {
+    const keys = Object.entries(properties as Keys);
+    // A tier and a consumer have all of an app's keys, and more.
+    const own = keys.filter(([key]) => !(key in appShape));
+    const extendsApp = own.length > 0 && keys.length - own.length === Object.keys(appShape).length;
+    const members = (extendsApp ? own : keys).map(([key, value]) => {
       const optional = required.includes(key) || value.tsRequired ? "" : "?";
       return `/** ${commentOn(value)} */\nreadonly ${key}${optional}: ${typeOf(value)};`;
     });
-    interfaces.set(name, `export interface ${name} {\n${members.join("\n")}\n}`);
+    interfaces.set(
+      name,
+      `export interface ${name}${extendsApp ? " extends AppOptions" : ""} {\n${members.join("\n")}\n}`,
+    );
     return shorthand ? `${name} | ${typeOf(properties?.[shorthand] as KeyMetadata)}` : name;
   }
 

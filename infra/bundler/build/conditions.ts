@@ -9,7 +9,7 @@ import { statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { context, type Plugin, type PluginBuild } from "esbuild";
 import { type Cache, createFilesMatcher, getTsconfig, parseTsconfig, type TsConfigResult } from "get-tsconfig";
-import { findPackage, manifestIn, packageOf } from "../manifest";
+import { findPackage, isInstalled, manifestIn, packageNameIn, packageOf } from "../manifest";
 import { type BuildRequest, Refusal } from "./contract";
 
 export interface CustomConditions {
@@ -57,7 +57,7 @@ export function installedPackagesPlugin(custom: readonly string[], standard: str
       const resolver = await context({ platform: "node", conditions: standard, plugins, logLevel: "silent" });
       plugin.onDispose(() => void resolver.dispose());
       plugin.onResolve({ filter: /^[^./]/ }, ({ path, kind, importer, resolveDir }) => {
-        const [name = path] = /^(@[^/]+\/)?[^/]+/.exec(path) ?? [];
+        const name = packageNameIn(path) ?? path;
         const folder = name.startsWith("#") ? packageOf(importer)?.folder : findPackage(name, resolveDir);
         if (!folder || !isInstalled(folder) || !conditionUsedBy(folder, custom)) return undefined;
         return plain.resolve(path, { kind, importer, resolveDir });
@@ -66,22 +66,16 @@ export function installedPackagesPlugin(custom: readonly string[], standard: str
   };
 }
 
-/** Node loads an external package, and would take its build. `users` are the folders of the handler's own files. */
+/** Refuses an external package that needs a custom condition, which Node would not apply. `users` are the folders of the user's files. */
 export function checkExternal({ external }: BuildRequest, custom: readonly string[], users: readonly string[]): void {
   for (const name of external) {
-    const folders = users.flatMap((user) => findPackage(name, user) ?? []);
-    const [condition] = folders.flatMap((folder) =>
-      isInstalled(folder) ? [] : (conditionUsedBy(folder, custom) ?? []),
-    );
+    const linked = users.flatMap((user) => findPackage(name, user) ?? []).filter((folder) => !isInstalled(folder));
+    const condition = linked.map((folder) => conditionUsedBy(folder, custom)).find(Boolean);
     if (condition)
       throw new Refusal(
         `gets the source of ${name} by the condition "${condition}" in its tsconfig.json, but external would deploy that package's last build. Take ${name} out of external, and list the native modules that it imports.`,
       );
   }
-}
-
-function isInstalled(folder: string): boolean {
-  return packageOf(join(folder, "package.json")) !== undefined;
 }
 
 function conditionUsedBy(folder: string, conditions: readonly string[]): string | undefined {

@@ -4,8 +4,6 @@ export interface BuildRequest {
   readonly root: string;
   readonly file: string;
   readonly external: readonly string[];
-  /** Switchyard's own folder. */
-  readonly ours: string;
   readonly role: Role;
 }
 
@@ -62,7 +60,7 @@ export interface CopiedPackage {
   readonly dependencies: Readonly<Record<string, string>>;
 }
 
-/** In code, after the path of a copied package's file: the name that follows leads to it too, if the package is at the top. */
+/** Joins the path of a copied package's main file to its name, which is used if the package ends up at the top of node_modules. */
 export const OR_BY_NAME = "#switchyard-name:";
 
 /** Why a handler cannot be deployed, in words that follow its name. */

@@ -33,8 +33,14 @@ export function metadataConfigOf(file: string): string | undefined {
   return found?.config.compilerOptions?.emitDecoratorMetadata ? found.path : undefined;
 }
 
-/** Each file as JavaScript, with its imports left as they are and its source map inline. */
-export function emitWithMetadata(tsconfig: string, files: readonly string[]): Map<string, string> {
+/** Each file as JavaScript, with its imports left as they are and its source map inline. `configs` are by file. */
+export function emitWithMetadata(configs: ReadonlyMap<string, string>): [file: string, code: string][] {
+  const files = [...configs.keys()].sort();
+  const filesOf = (tsconfig: string): string[] => files.filter((file) => configs.get(file) === tsconfig);
+  return [...new Set(configs.values())].flatMap((tsconfig) => runTsc(tsconfig, filesOf(tsconfig)));
+}
+
+function runTsc(tsconfig: string, files: readonly string[]): [file: string, code: string][] {
   const typescript = findPackage("typescript", dirname(tsconfig));
   if (!typescript)
     throw new Refusal(
@@ -58,20 +64,18 @@ export function emitWithMetadata(tsconfig: string, files: readonly string[]): Ma
       encoding: "utf8",
       maxBuffer: Infinity,
     });
-    return new Map(
-      files.map((file) => {
-        const stem = join(outDir, relative(rootDir, file)).replace(/\.[cm]?tsx?$/, "");
-        const output = [".js", ".mjs", ".cjs", ".jsx"].map((extension) => stem + extension).find(existsSync);
-        if (!output) throw new Refusal(`does not compile with tsc: ${(stdout + stderr).trim().slice(0, 1_000)}`);
-        return [file, withoutInnerNames(withInlineMap(output, file))];
-      }),
-    );
+    return files.map((file) => {
+      const stem = join(outDir, relative(rootDir, file)).replace(/\.[cm]?tsx?$/, "");
+      const output = [".js", ".mjs", ".cjs", ".jsx"].map((extension) => stem + extension).find(existsSync);
+      if (!output) throw new Refusal(`does not compile with tsc: ${(stdout + stderr).trim().slice(0, 1_000)}`);
+      return [file, withoutInnerNames(withInlineMap(output, file))];
+    });
   } finally {
     rmSync(outDir, { recursive: true, force: true });
   }
 }
 
-/** tsc writes `let A = class A`, whose inner name it never uses. esbuild would make that `A2` in every stack. No column moves. */
+/** esbuild would rename the inner name in tsc's `let A = class A` to `A2`, in every stack trace. Spaces keep the source map right. */
 function withoutInnerNames(code: string): string {
   return code.replace(/(?<=^\s*let ([\w$]+) = class )\1(?= )/gm, (name) => " ".repeat(name.length));
 }

@@ -1,5 +1,5 @@
 /** A bundle is one file, but each module in it is told where its own file would be. */
-import { type Loader, transform } from "esbuild";
+import { codeOf } from "./source";
 
 const MENTION = /\b(__dirname|__filename|import\s*\.\s*meta|require\s*\.\s*resolve)\b/;
 
@@ -38,26 +38,20 @@ export function withGlobalRequire(source: string): string {
 }
 
 /** A bundled module has no parent, so one that asks would take itself for the program. */
-export async function asksForItsParent(source: string, loader: Loader): Promise<boolean> {
+export async function asksForItsParent(file: string, source: string): Promise<boolean> {
   if (!source.includes("module.parent")) return false;
-  return transform(source, { loader, define: { "module.parent": "__parentOfModule" } }).then(
-    ({ code }) => code.includes("__parentOfModule"),
-    () => false,
-  );
+  const code = await codeOf(file, source, { define: { "module.parent": "__parentOfModule" } });
+  return code?.includes("__parentOfModule") ?? false;
 }
 
-/** In its code, and not just in a comment. */
-export async function asksWhereItIs(source: string, loader: Loader): Promise<boolean> {
+/** A mention in a comment does not count. A file that cannot be compiled here is taken to ask. */
+export async function asksWhereItIs(file: string, source: string): Promise<boolean> {
   if (!MENTION.test(source)) return false;
-  const options = { loader, define: LOCATION_DEFINES, minifyWhitespace: true, legalComments: "none" } as const;
-  // If it does not compile, the build says why.
-  return transform(source, options).then(
-    ({ code }) => code.includes("__here"),
-    () => true,
-  );
+  const code = await codeOf(file, source, { define: LOCATION_DEFINES });
+  return code?.includes("__here") ?? true;
 }
 
-/** `path` is from the bundle's folder. No line moves. */
+/** `path` is from the bundle's folder. It adds no line, so the source map still holds. */
 export function locatedAt(path: string, source: string): string {
   return `var __here = /* @__PURE__ */ __locate(${JSON.stringify(path)});${source.replace(/^#!/, "//")}`;
 }

@@ -10,25 +10,16 @@ import { dirname, join, resolve } from "node:path";
 import querystring from "node:querystring";
 import { compileFunction } from "node:vm";
 import type { Message } from "esbuild";
-import { foldersWith, packageOf, pathFrom } from "../manifest";
+import { type Package, packageNameIn, packageOf, pathFrom } from "../manifest";
 import { checkExternal } from "./conditions";
 import { type BuildRequest, type BuildResult, type CompiledHandler, Refusal } from "./contract";
 import { emitWithMetadata } from "./decorators";
-import { type Choices, isOurs, placeholderOf } from "./modules";
-import {
-  type Closure,
-  closureOf,
-  type Declared,
-  declaredIn,
-  isInstrumentation,
-  isNative,
-  nativeRefusal,
-  needsNative,
-  requiredBy,
-} from "./packages";
+import { type Choices, placeholderOf } from "./modules";
+import { closureOf, isInstrumentation, isNative, nativeRefusal, needsNative, requiredBy } from "./packages";
 import { DYNAMIC_LOADS, OUR_PACKAGES, type Output, type Pass, runPass } from "./pass";
 import { preloadedBy } from "./preload";
 import { filesReadBy, filesReadFrom, modulePatternIn, packagesNamedIn } from "./references";
+import { isOurs, ownerOf } from "./source";
 
 export { stop } from "esbuild";
 
@@ -47,13 +38,11 @@ export async function buildHandler(given: BuildRequest): Promise<BuildResult> {
   }
 }
 
+/** In an app with a preload, a first pass finds which packages the user's code imports, and what a preload shares. */
 async function settleUnbundled(request: BuildRequest): Promise<CompiledHandler> {
   const choices: Choices = { ...FIRST_CHOICES, format: "esm" };
   const { unfit, output } = await runPass(request, choices);
-  const preloaded =
-    output && request.role.kind === "preload"
-      ? preloadedBy(request, output.inputs, (file) => isOurs(request, file))
-      : undefined;
+  const preloaded = output && request.role.kind === "preload" ? preloadedBy(request, output.inputs) : undefined;
   const sentry = preloaded?.sentry && packageOf(resolve(request.root, preloaded.sentry));
   if (sentry) unfit.add(sentry.folder);
   const unused = [...unfit].some(needsNative) ? await unusedNativeParts(request, choices) : [];
@@ -63,10 +52,10 @@ async function settleUnbundled(request: BuildRequest): Promise<CompiledHandler> 
   );
 }
 
-/** Dependencies that could not be copied, and that a bundle would not have either: Sentry has a tool for builds. */
+/** Native dependencies that the code never imports, such as Sentry's tool for builds. They are left out, and not refused. */
 async function unusedNativeParts(request: BuildRequest, choices: Choices): Promise<string[]> {
   const { output } = await runPass({ ...request, role: { kind: "alone" } }, choices);
-  const used = output ? packagesIn(request, output).installed : new Map<string, string>();
+  const used = output?.installed ?? new Map<string, string>();
   return [...used.keys()]
     .flatMap(requiredBy)
     .flatMap(([name, folder]) => (!used.has(folder) && needsNative(folder) ? [name] : []));
@@ -84,11 +73,11 @@ async function settle(request: BuildRequest, choices: Choices): Promise<Compiled
   const unbundled = new Set([
     ...choices.unbundled,
     ...pass.unfit,
-    ...blockers.filter((each) => each !== binary).flatMap((each) => ownerOf(request, each)?.folder ?? []),
+    ...blockers.filter((each) => each !== binary).flatMap((each) => packageAt(request, each)?.folder ?? []),
   ]);
   // A module that is both bundled and loaded from its copy would have two states.
   if (output && unbundled.size === choices.unbundled.size) {
-    const { installed, declared } = packagesIn(request, output);
+    const { installed, declared } = output;
     const loaded = new Map([...installed].filter(([folder]) => unbundled.has(folder)));
     for (const folder of closureOf(loaded, declared, request.external).packages.keys())
       if (installed.has(folder)) unbundled.add(folder);
@@ -100,23 +89,17 @@ async function settle(request: BuildRequest, choices: Choices): Promise<Compiled
   if (format !== choices.format || unbundled.size > choices.unbundled.size)
     return settle(request, { ...choices, format, unbundled });
 
-  if (binary) throw nativeRefusal(ownerOf(request, binary)?.name ?? "a package");
+  if (binary) throw nativeRefusal(packageAt(request, binary)?.name ?? "a package");
   if (!output) {
     const isMissing = errors.some(({ text }) => text.startsWith("Could not resolve"));
     const fix = isMissing ? ". Install the package, or correct the path." : "";
     throw new Refusal(`does not compile: ${errors.map(withLocation).join("; ")}${fix}`);
   }
   if (pass.decorated.size === 0) return finish(request, choices, pass, output);
-  const emitted = [...new Set(pass.decorated.values())].flatMap((tsconfig) => [
-    ...emitWithMetadata(
-      tsconfig,
-      [...pass.decorated].flatMap(([file, its]) => (its === tsconfig ? [file] : [])).sort(),
-    ),
-  ]);
-  return settle(request, { ...choices, emitted: new Map([...choices.emitted, ...emitted]) });
+  return settle(request, { ...choices, emitted: new Map([...choices.emitted, ...emitWithMetadata(pass.decorated)]) });
 }
 
-/** A bundle is strict, which old packages may not be. esbuild says which of them only when it builds an ES module. */
+/** An old package may not parse in strict mode, as a bundle must. esbuild names that package only in the format esm. */
 function parses(code: string): boolean {
   try {
     // This runs none of it.
@@ -127,27 +110,18 @@ function parses(code: string): boolean {
   }
 }
 
-async function finish(
-  request: BuildRequest,
-  { format, preloaded }: Choices,
-  pass: Pass,
-  output: Output,
-): Promise<CompiledHandler> {
+async function finish(request: BuildRequest, choices: Choices, pass: Pass, output: Output): Promise<CompiledHandler> {
   const { root, file } = request;
-  const { own, installed, declared } = packagesIn(request, output);
+  const { inputs, own, projects, installed, declared, conditions } = output;
   for (const [folder, name] of installed) if (isNative(folder)) throw nativeRefusal(name);
-  const folders = [...new Set(own.map(dirname))];
-  checkExternal(request, output.conditions.names, folders);
-  const manifests = folders.flatMap((folder) =>
-    foldersWith("package.json", folder).map((each) => join(each, "package.json")),
-  );
+  checkExternal(request, conditions.names, own.map(dirname));
 
   const located = own.filter((each) => pass.located.has(each));
   const needed = [...installed].filter(([folder]) => output.code.includes(placeholderOf(root, folder)));
   // Only code that knows where it is can load a package by its name.
-  const named = needed.length + located.length > 0 ? await namedIn(request, output, declared) : [];
-  const { packages, leftOut } = closureOf(new Map([...named, ...needed]), declared, request.external);
-  const roots = new Set([...named, ...needed].map(([folder]) => folder));
+  const named = needed.length + located.length > 0 ? await namedIn(request, output) : [];
+  const roots = new Map([...named, ...needed]);
+  const { packages, leftOut } = closureOf(roots, declared, request.external);
   const reads = await Promise.all(
     own.map(async (by) => {
       const files = [...(pass.located.has(by) ? await filesReadBy(by) : []), ...(await filesReadFrom(root, by))];
@@ -156,68 +130,45 @@ async function finish(
   );
   // esbuild takes a file with no exports at all for CommonJS, and does not object.
   const has = (name: string): boolean =>
-    output.inputs.get(file)?.format !== undefined &&
+    inputs.get(file)?.format !== undefined &&
     !pass.warnings.some(({ location, text }) => location?.file === "<stdin>" && text.includes(`"${name}"`));
+  const fromRoot = (path: string): string => pathFrom(root, path);
+  const manifests = projects.map((folder) => join(folder, "package.json"));
   return {
-    path: pathFrom(root, file),
-    format,
+    path: fromRoot(file),
+    format: choices.format,
     code: output.code,
     sourceMap: withShortSources(request, output.sourceMap),
     exports: { default: has("default"), batch: has("batch") },
-    sources: [...output.inputs.keys()]
-      .filter((each) => each !== "<stdin>" && !packageOf(each))
-      .map((each) => pathFrom(root, each)),
-    configs: [...new Set([...output.conditions.configs, ...manifests])].map((each) => pathFrom(root, each)),
-    located: located.map((each) => pathFrom(root, each)),
+    sources: [...inputs.keys()].filter((each) => !packageOf(each)).map(fromRoot),
+    configs: [...new Set([...conditions.configs, ...manifests])].map(fromRoot),
+    located: located.map(fromRoot),
     reads: reads.flat(),
     copied: [...packages.values()].map((each) =>
       roots.has(each.folder) ? { ...each, placeholder: placeholderOf(root, each.folder) } : each,
     ),
-    warnings: [...warningsOf(request, pass, own, leftOut), ...instrumentationWarnings(request, output, own)],
-    preloaded: preloaded?.modules ?? [],
+    warnings: warningsOf(request, pass, output, leftOut),
+    preloaded: choices.preloaded?.modules ?? [],
   };
 }
 
-/** The user's own files, the installed packages (names by folder), and what all of those depend on. */
-function packagesIn(
-  request: BuildRequest,
-  { inputs }: Output,
-): { own: string[]; installed: Map<string, string>; declared: Declared } {
-  const files = [...inputs.keys()].filter((file) => file !== "<stdin>" && !isOurs(request, file));
-  const own = files.filter((file) => !packageOf(file));
-  const installed = new Map(files.flatMap((file) => packageOf(file) ?? []).map(({ folder, name }) => [folder, name]));
-  const projects = new Set([...new Set(own.map(dirname))].flatMap((folder) => foldersWith("package.json", folder)));
-  return { own, installed, declared: declaredIn(projects, [...installed.keys()]) };
-}
-
-async function namedIn(
-  request: BuildRequest,
-  { inputs }: Output,
-  declared: Declared,
-): Promise<[folder: string, name: string][]> {
-  const named = await Promise.all(
-    [...inputs]
-      .filter(([file]) => !isOurs(request, file))
-      .map(([file, { imports }]) =>
-        packagesNamedIn(
-          file,
-          imports.map(({ original, path }) => original ?? path),
-        ),
-      ),
-  );
+/** The packages that the bundled code may load by name as it runs. */
+async function namedIn(request: BuildRequest, { inputs, declared }: Output): Promise<[folder: string, name: string][]> {
+  const theirs = [...inputs].filter(([file]) => !isOurs(file));
+  const named = await Promise.all(theirs.map(([file, input]) => packagesNamedIn(file, input)));
   return named
     .flat()
     .filter(([, name]) => ![...OUR_PACKAGES, ...request.external].includes(name))
     .filter(([folder, name]) => declared.get(name) === "dependency" || !isNative(folder));
 }
 
-/** A source that is null is one whose frames a stack leaves out. */
+/** Switchyard's own sources become null, so that stack traces leave their frames out. */
 function withShortSources(request: BuildRequest, sourceMap: string): string {
   const map = JSON.parse(sourceMap) as { sources: string[] };
   const sources = map.sources
     .map((source) => querystring.unescape(source))
     .map((source) =>
-      source === "<stdin>" || isOurs(request, resolve(request.root, source))
+      source === "<stdin>" || isOurs(resolve(request.root, source))
         ? null
         : source.replace(/^.*node_modules\//, "node_modules/"),
     );
@@ -225,47 +176,38 @@ function withShortSources(request: BuildRequest, sourceMap: string): string {
 }
 
 function warningsOf(
-  request: BuildRequest,
-  { warnings }: Pass,
-  own: readonly string[],
-  leftOut: Closure["leftOut"],
+  { root, role }: BuildRequest,
+  pass: Pass,
+  { inputs, own }: Output,
+  leftOut: ReadonlyMap<string, string>,
 ): string[] {
-  const dynamic = warnings.filter(
-    ({ id, location }) =>
-      DYNAMIC_LOADS.includes(id) && location && !isOurs(request, resolve(request.root, location.file)),
-  );
-  return [
-    ...dynamic.map(
-      ({ location }) =>
-        `${location?.file ?? ""}:${location?.line ?? 0} loads a module whose name is known only as it runs. Import it by name, or list it under external or include.`,
-    ),
-    ...own.flatMap((file) => {
-      const pattern = modulePatternIn(file);
-      return pattern
-        ? `${pathFrom(request.root, file)} looks for modules by the pattern ${pattern}, and a bundle has none. Import them, and list what they export.`
-        : [];
-    }),
-    ...[...leftOut].map(
-      ([name, by]) => `${name} is a native module, so it is left out. If ${by} uses it, list it under external.`,
-    ),
-  ];
+  const warnings: string[] = [];
+  for (const { id, location } of pass.warnings)
+    if (DYNAMIC_LOADS.includes(id) && location && !isOurs(resolve(root, location.file)))
+      warnings.push(
+        `${location.file}:${location.line} loads a module whose name is known only as it runs. Import it by name, or list it under external or include.`,
+      );
+  for (const file of own) {
+    const pattern = modulePatternIn(file);
+    if (pattern)
+      warnings.push(
+        `${pathFrom(root, file)} looks for modules by the pattern ${pattern}, and a bundle has none. Import them, and list what they export.`,
+      );
+    const imported = inputs.get(file)?.imports.flatMap(({ specifier }) => packageNameIn(specifier) ?? []);
+    const patcher = role.kind === "alone" && imported?.find((name) => isInstrumentation(name, dirname(file)));
+    if (patcher)
+      warnings.push(
+        `${pathFrom(root, file)} imports ${patcher}, which cannot instrument the packages in a bundle. Start it in a module of its own, and name that under preload.`,
+      );
+  }
+  for (const [name, by] of leftOut)
+    warnings.push(`${name} is a native module, so it is left out. If ${by} uses it, list it under external.`);
+  return warnings;
 }
 
-function instrumentationWarnings({ root, role }: BuildRequest, { inputs }: Output, own: readonly string[]): string[] {
-  if (role.kind !== "alone") return [];
-  return own.flatMap((file) => {
-    const found = (inputs.get(file)?.imports ?? [])
-      .flatMap(({ original, path }) => /^(@[^/]+\/)?\w[^/]*/.exec(original ?? path)?.[0] ?? [])
-      .find((name) => isInstrumentation(name, dirname(file)));
-    return found
-      ? `${pathFrom(root, file)} imports ${found}, which cannot instrument the packages in a bundle. Start it in a module of its own, and name that under preload.`
-      : [];
-  });
-}
-
-function ownerOf(request: BuildRequest, { location }: Message): ReturnType<typeof packageOf> {
-  const file = location && resolve(request.root, location.file);
-  return file && !isOurs(request, file) ? packageOf(file) : undefined;
+/** The package that one of esbuild's messages is about. */
+function packageAt({ root }: BuildRequest, { location }: Message): Package | undefined {
+  return location ? ownerOf(resolve(root, location.file)) : undefined;
 }
 
 function withLocation({ location, text }: Message): string {

@@ -1,22 +1,14 @@
 /** The esbuild plugin that decides what each file becomes in a handler's bundle. */
 import { readFileSync } from "node:fs";
-import { basename, dirname, extname, join, sep } from "node:path";
-import {
-  build,
-  type Loader,
-  type OnLoadResult,
-  type OnResolveArgs,
-  type OnResolveResult,
-  type Plugin,
-  type PluginBuild,
-  transform,
-} from "esbuild";
+import { basename, dirname, join } from "node:path";
+import type { OnLoadResult, OnResolveArgs, OnResolveResult, Plugin, PluginBuild } from "esbuild";
 import { digest } from "../../foundation/names";
-import { foldersWith, manifestIn, packageOf, pathFrom } from "../manifest";
+import { type Package, packageNameIn, packageOf, pathFrom } from "../manifest";
 import { type BuildRequest, OR_BY_NAME } from "./contract";
 import { metadataConfigOf } from "./decorators";
 import { asksForItsParent, asksWhereItIs, locatedAt, withGlobalRequire } from "./location";
 import { lookUpPreloaded, PRELOADED, type Preloaded, takenFromPreload } from "./preload";
+import { isModule, isOurs, isUsers, loaderOf, ownerOf, SCRIPT, withNames } from "./source";
 
 /** What earlier passes have found, and this one acts on. */
 export interface Choices {
@@ -40,30 +32,10 @@ export interface Observations {
   readonly externalModules: Set<string>;
 }
 
-type Owner = NonNullable<ReturnType<typeof packageOf>>;
-
-const LOADERS: Partial<Record<string, Loader>> = {
-  ".ts": "ts",
-  ".mts": "ts",
-  ".cts": "ts",
-  ".tsx": "tsx",
-  ".jsx": "jsx",
-};
-export const SCRIPT = /\.([cm]?[jt]s|[jt]sx)$/;
 const PLACEHOLDER = "switchyard-copy:";
-
-export function loaderOf(file: string): Loader {
-  return LOADERS[extname(file)] ?? "js";
-}
 
 export function placeholderOf(root: string, folder: string): string {
   return PLACEHOLDER + digest(pathFrom(root, folder), 16);
-}
-
-/** The example handlers stand in the user's place. */
-export function isOurs({ ours }: BuildRequest, file: string): boolean {
-  const isIn = (...folder: string[]): boolean => file.startsWith(join(ours, ...folder) + sep);
-  return isIn("functions") && !isIn("functions", "handlers");
 }
 
 export function modulesPlugin(request: BuildRequest, choices: Choices, seen: Observations): Plugin {
@@ -73,18 +45,18 @@ export function modulesPlugin(request: BuildRequest, choices: Choices, seen: Obs
     // The handler's own file is the bundle, so that it can start a worker thread on itself.
     if (!owner && file === request.file) return `${basename(file)}.${choices.format === "esm" ? "mjs" : "cjs"}`;
     if (!owner) return pathFrom(dirname(request.file), file);
-    return `${placeholderOf(request.root, owner.folder)}/${pathFrom(owner.folder, file)}`;
+    return `${placeholderOf(root, owner.folder)}/${pathFrom(owner.folder, file)}`;
   };
 
   /** A hook for ES modules knows a package's main file only by the name that it is imported under. */
-  const copyOf = async (plugin: PluginBuild, file: string, { name, folder }: Owner): Promise<string> => {
+  const copyOf = async (plugin: PluginBuild, file: string, { name, folder }: Package): Promise<string> => {
     const options = { kind: "import-statement", resolveDir: folder, pluginData: true } as const;
     const isMain = role.kind !== "alone" && isModule(file) && (await plugin.resolve(name, options)).path === file;
     return isMain ? `${appPathOf(file)}${OR_BY_NAME}${name}` : appPathOf(file);
   };
 
   const load = async (plugin: PluginBuild, file: string): Promise<OnLoadResult | undefined> => {
-    if (isOurs(request, file)) return undefined;
+    if (isOurs(file)) return undefined;
     const owner = packageOf(file);
     if (owner && (choices.unbundled.has(owner.folder) || (role.kind !== "alone" && seen.unfit.has(owner.folder))))
       return { contents: forwarding(await copyOf(plugin, file, owner), isModule(file)) };
@@ -102,8 +74,8 @@ export function modulesPlugin(request: BuildRequest, choices: Choices, seen: Obs
     if (tsconfig && !choices.emitted.has(file)) seen.decorated.set(file, tsconfig);
     const contents = owner ? source : withGlobalRequire(named ?? source);
     const loader = loaderOf(file);
-    if (owner && (await asksForItsParent(source, loader))) seen.unfit.add(owner.folder);
-    if (!(await asksWhereItIs(contents, loader))) return contents === text ? undefined : { contents, loader };
+    if (owner && (await asksForItsParent(file, source))) seen.unfit.add(owner.folder);
+    if (!(await asksWhereItIs(file, contents))) return contents === text ? undefined : { contents, loader };
     seen.located.add(file);
     return { contents: locatedAt(appPathOf(file), contents), loader };
   };
@@ -111,15 +83,14 @@ export function modulesPlugin(request: BuildRequest, choices: Choices, seen: Obs
   /** Resolves a package as Node would for the user's file, and keeps it out of the bundle. */
   const unbundle = async (plugin: PluginBuild, args: OnResolveArgs): Promise<OnResolveResult | undefined> => {
     const { path, kind, importer, resolveDir, namespace } = args;
-    if (args.pluginData || namespace !== "file" || isOurs(request, importer) || packageOf(importer)) return undefined;
-    if (request.external.some((name) => `${path}/`.startsWith(`${name}/`))) return undefined;
+    if (args.pluginData || namespace !== "file" || !isUsers(importer)) return undefined;
+    if (request.external.includes(packageNameIn(path) ?? path)) return undefined;
     // An import in a CommonJS project is a require, which instrumentation can always patch.
-    for (const each of kind === "import-statement" && !isModule(importer)
-      ? (["require-call", kind] as const)
-      : [kind]) {
+    const isRequired = kind === "import-statement" && !isModule(importer);
+    for (const each of isRequired ? (["require-call", kind] as const) : [kind]) {
       const { path: file } = await plugin.resolve(path, { kind: each, resolveDir, importer, pluginData: true });
       if (!file) continue;
-      const owner = !isOurs(request, file) && packageOf(file);
+      const owner = ownerOf(file);
       if (!owner) return undefined;
       seen.unfit.add(owner.folder);
       return { path: file };
@@ -156,33 +127,4 @@ function forwarding(target: string, asModule: boolean): string {
   return asModule
     ? `import * as all from ${quoted}; export * from ${quoted}; export default all.default;`
     : `module.exports = require(${quoted});`;
-}
-
-function isModule(file: string): boolean {
-  if (!/\.[jt]sx?$/.test(file)) return /\.m[jt]s$/.test(file);
-  const [scope] = foldersWith("package.json", dirname(file));
-  return scope !== undefined && manifestIn(scope).type === "module";
-}
-
-/**
- * Bundling renames classes, and ORMs name tables after them. This is not asked of the whole build, since it breaks
- * packages that turn a function into text for a worker. Nothing, if the file does not compile: the build says why.
- */
-async function withNames(file: string, source: string, emitted: string | undefined): Promise<string | undefined> {
-  const options = { keepNames: true, sourcemap: "inline", sourcesContent: false, logLevel: "silent" } as const;
-  if (emitted)
-    return (await transform(emitted, { ...options, loader: file.endsWith("x") ? "jsx" : "js", jsx: "preserve" })).code;
-  // A build, unlike a transform, follows the file's tsconfig.json.
-  const setup: Plugin["setup"] = (plugin) =>
-    plugin.onLoad({ filter: /./ }, () => ({ contents: source, loader: loaderOf(file) }));
-  return build({
-    ...options,
-    plugins: [{ name: "source", setup }],
-    entryPoints: [file],
-    outfile: `${file}.js`,
-    write: false,
-  }).then(
-    ({ outputFiles }) => outputFiles[0]?.text,
-    () => undefined,
-  );
 }

@@ -6,7 +6,7 @@ import { type CopiedPackage, Refusal } from "./contract";
 
 export type Declared = ReadonlyMap<string, "dependency" | "devDependency">;
 
-export interface Closure {
+interface Closure {
   /** By folder. */
   readonly packages: ReadonlyMap<string, CopiedPackage>;
   /** Optional peers that the project has, but that are native, each with the package that could load it. */
@@ -14,17 +14,14 @@ export interface Closure {
 }
 
 /** What the user's packages declare, and what the installed ones among the handler's imports depend on. */
-export function declaredIn(own: Iterable<string>, installed: Iterable<string>): Declared {
-  const names = (
-    folders: Iterable<string>,
-    key: "dependencies" | "devDependencies" | "optionalDependencies",
-  ): string[] => [...folders].flatMap((folder) => Object.keys(manifestIn(folder)[key] ?? {}));
-  return new Map([
-    ...names(own, "devDependencies").map((name) => [name, "devDependency"] as const),
-    ...[...names([...own, ...installed], "dependencies"), ...names(own, "optionalDependencies")].map(
-      (name) => [name, "dependency"] as const,
-    ),
-  ]);
+export function declaredIn(own: readonly string[], installed: readonly string[]): Declared {
+  const declared = new Map<string, "dependency" | "devDependency">();
+  const note = (versions: object | undefined, how: "dependency" | "devDependency"): void =>
+    Object.keys(versions ?? {}).forEach((name) => declared.set(name, how));
+  for (const folder of own) note(manifestIn(folder).devDependencies, "devDependency");
+  for (const folder of own) note(manifestIn(folder).optionalDependencies, "dependency");
+  for (const folder of [...own, ...installed]) note(manifestIn(folder).dependencies, "dependency");
+  return declared;
 }
 
 /** `roots` (names by folder) and all that they can load, nearest first. What is `external` is installed apart. */
@@ -92,7 +89,7 @@ export function requiredBy(folder: string): [name: string, folder: string][] {
   });
 }
 
-// Sentry patches with code of its own.
+// @sentry/node is listed since it patches modules without any of the others.
 const PATCHERS = ["@opentelemetry/instrumentation", "require-in-the-middle", "import-in-the-middle", "@sentry/node"];
 
 /** Whether a package works by patching others as they load. */

@@ -1,12 +1,15 @@
 /** One run of esbuild over a handler. */
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { build, type BuildFailure, type Message, type Metafile } from "esbuild";
-import { pathFrom } from "../manifest";
+import { PACKAGE_ROOT } from "../compile";
+import { foldersWith, pathFrom } from "../manifest";
 import { type CustomConditions, customConditionsOf, installedPackagesPlugin } from "./conditions";
 import type { BuildRequest } from "./contract";
 import { BANNERS, DEFINES } from "./location";
 import { type Choices, modulesPlugin, type Observations } from "./modules";
+import { type Declared, declaredIn } from "./packages";
 import { preloadEntry } from "./preload";
+import { type Input, isUsers, ownerOf } from "./source";
 
 /** A handler gets the copy of Switchyard that deploys it, under either package's name. */
 const ENTRY_POINTS = {
@@ -20,11 +23,21 @@ export const OUR_PACKAGES = ["switchyard", "switchyard-client"];
 /** esbuild's ids for code that loads a module whose name is known only as it runs. */
 export const DYNAMIC_LOADS = ["unsupported-require-call", "unsupported-dynamic-import", "indirect-require"];
 
-export interface Output {
+interface Contents {
+  /** By absolute path. */
+  readonly inputs: ReadonlyMap<string, Input>;
+  /** The user's own files among them. */
+  readonly own: readonly string[];
+  /** The folders of the package.json files above those. */
+  readonly projects: readonly string[];
+  /** The packages that the other inputs are in: names by folder. */
+  readonly installed: ReadonlyMap<string, string>;
+  readonly declared: Declared;
+}
+
+export interface Output extends Contents {
   readonly code: string;
   readonly sourceMap: string;
-  /** By absolute path, but for the entry, which is `<stdin>`. */
-  readonly inputs: ReadonlyMap<string, Metafile["inputs"][string]>;
   readonly conditions: CustomConditions;
 }
 
@@ -36,17 +49,19 @@ export interface Pass extends Observations {
 }
 
 export async function runPass(request: BuildRequest, choices: Choices): Promise<Pass> {
-  const { root, file, ours, role } = request;
+  const { root, file, role } = request;
   const seen: Observations = { located: new Set(), unfit: new Set(), decorated: new Map(), externalModules: new Set() };
-  // Naming both is what makes esbuild say if the module lacks one. The default of plain CommonJS is all its exports.
+  // This names `default` and `batch`, so that esbuild warns of one that is missing. A CommonJS module's default is all its exports.
   const handlerEntry = `import * as exported from ${JSON.stringify(`./${pathFrom(root, file)}`)};
     const main = typeof exported.default === "object" ? exported.default?.default : exported.default;
     ${choices.format === "esm" ? "export default" : "module.exports ="} { ...exported, default: main, batch: exported.batch };`;
   const alias = OUR_PACKAGES.flatMap((name) =>
-    Object.entries(ENTRY_POINTS).map(([path, source]) => [name + path, join(ours, "functions", source)] as const),
+    Object.entries(ENTRY_POINTS).map(
+      ([path, source]) => [name + path, join(PACKAGE_ROOT, "functions", source)] as const,
+    ),
   );
   const custom = customConditionsOf(file);
-  // Node loads a copy, and does not know the condition "module".
+  // Node does not know the condition "module", so it applies only while Node loads no package from a copy.
   const standard = choices.unbundled.size > 0 || role.kind !== "alone" ? [] : ["module"];
   try {
     const { outputFiles, metafile, warnings } = await build({
@@ -75,18 +90,36 @@ export async function runPass(request: BuildRequest, choices: Choices): Promise<
       write: false,
     });
     const textOf = (extension: string): string => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? "";
-    const inputs = Object.entries(metafile.inputs)
-      .filter(([path]) => !/^(external|preloaded):/.test(path))
-      .map(([path, input]) => [path === "<stdin>" ? path : resolve(root, path), input] as const);
-    return {
-      ...seen,
-      errors: [],
-      warnings,
-      output: { code: textOf(".js"), sourceMap: textOf(".map"), inputs: new Map(inputs), conditions: custom },
+    const output = {
+      code: textOf(".js"),
+      sourceMap: textOf(".map"),
+      conditions: custom,
+      ...contentsOf(metafile, root),
     };
+    return { ...seen, errors: [], warnings, output };
   } catch (error) {
     const { errors, warnings = [] } = error as Partial<BuildFailure>;
     if (!errors) throw error;
     return { ...seen, errors, warnings };
   }
+}
+
+function contentsOf(metafile: Metafile, root: string): Contents {
+  const inputs = new Map<string, Input>();
+  for (const [path, { format, imports }] of Object.entries(metafile.inputs)) {
+    if (/^(<stdin>$|external:|preloaded:)/.test(path)) continue;
+    inputs.set(resolve(root, path), {
+      format,
+      imports: imports.map(({ kind, original, path }) => ({
+        kind,
+        specifier: original ?? path,
+        target: resolve(root, path),
+      })),
+    });
+  }
+  const files = [...inputs.keys()];
+  const own = files.filter(isUsers);
+  const projects = [...new Set(own.flatMap((file) => foldersWith("package.json", dirname(file))))];
+  const installed = new Map(files.flatMap((file) => ownerOf(file) ?? []).map(({ folder, name }) => [folder, name]));
+  return { inputs, own, projects, installed, declared: declaredIn(projects, [...installed.keys()]) };
 }

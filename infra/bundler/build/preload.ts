@@ -3,18 +3,16 @@
  * the preload's bundle lists its modules in a global, and a handler's bundle takes them from there.
  */
 import { createRequire } from "node:module";
-import { join, resolve } from "node:path";
-import type { Metafile } from "esbuild";
+import { join } from "node:path";
 import { manifestIn, packageOf, pathFrom } from "../manifest";
 import type { BuildRequest, PreloadedModule } from "./contract";
 import { withAllRequired } from "./packages";
+import { type Input, isUsers } from "./source";
 
 export const PRELOADED = "switchyard-preloaded:";
 
 const REGISTRY = 'globalThis[Symbol.for("switchyard.preloaded")]';
 const SENTRY = "@sentry/node";
-
-type Inputs = ReadonlyMap<string, Metafile["inputs"][string]>;
 
 export interface Preloaded {
   readonly modules: readonly PreloadedModule[];
@@ -23,19 +21,13 @@ export interface Preloaded {
 }
 
 /** The user's own files that a preload has loaded by the time that it ends, or can load at once. */
-export function preloadedBy(
-  { root, file }: BuildRequest,
-  inputs: Inputs,
-  isOurs: (file: string) => boolean,
-): Preloaded {
+export function preloadedBy({ root, file }: BuildRequest, inputs: ReadonlyMap<string, Input>): Preloaded {
+  const importsOf = (each: string): Input["imports"] => inputs.get(each)?.imports ?? [];
   const reachedBy = (...kinds: string[]): Set<string> => {
     const reached = new Set([file]);
     for (const each of reached)
-      for (const { path, kind } of inputs.get(each)?.imports ?? []) {
-        const imported = resolve(root, path);
-        if (kinds.includes(kind) && inputs.has(imported) && !packageOf(imported) && !isOurs(imported))
-          reached.add(imported);
-      }
+      for (const { kind, target } of importsOf(each))
+        if (kinds.includes(kind) && inputs.has(target) && isUsers(target)) reached.add(target);
     return reached;
   };
   const imported = reachedBy("import-statement");
@@ -44,11 +36,9 @@ export function preloadedBy(
     const isModule = inputs.get(each)?.format === "esm";
     return { path: pathFrom(root, each), isModule, isImported: isModule && imported.has(each) };
   });
-  const found = all
-    .flatMap((each) => inputs.get(each)?.imports ?? [])
-    .find(({ original, path }) => (original ?? path) === SENTRY);
+  const found = all.flatMap(importsOf).find(({ specifier }) => specifier === SENTRY);
   if (!found) return { modules, sentry: sentryBehind(root, [...inputs.keys()]) };
-  return { modules, sentry: inputs.has(resolve(root, found.path)) ? `./${found.path}` : SENTRY };
+  return { modules, sentry: inputs.has(found.target) ? `./${pathFrom(root, found.target)}` : SENTRY };
 }
 
 /** The copy that one of these files' packages requires, as @sentry/nestjs or a company's own wrapper does. */

@@ -3,9 +3,8 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { basename, dirname, join, parse } from "node:path";
 import type * as Nft from "@vercel/nft";
-import { transform, type TransformOptions } from "esbuild";
-import { findPackage, foldersWith, manifestIn, packageOf, pathFrom } from "../manifest";
-import { loaderOf, SCRIPT } from "./modules";
+import { findPackage, foldersWith, manifestIn, packageNameIn, packageOf, pathFrom } from "../manifest";
+import { codeOf, type Input, SCRIPT } from "./source";
 
 // A string that could be a package's name or a path in one, and is not the end of an import.
 const NAME_IN_QUOTES = /(?<!\b(?:from|import)\s{0,3}\(?)["'`]((?:@[\w.-]+\/)?\w[\w.-]*)(?:\/[\w./-]*)?["'`]/g;
@@ -16,14 +15,8 @@ const FIRST_ARGUMENTS = /(?<!\b(?:require|import))\((?:process\.cwd\(\),)?("[\w.
 // A .env is for this machine, and the app has a package.json of its own.
 const NEVER_INCLUDED = /^(\.|package\.json$)/;
 
-/**
- * The dependencies that a file names in a string, as pino's `target: "pino-pretty"` does: names by folder. `imports`
- * are the specifiers that were bundled for it.
- */
-export async function packagesNamedIn(
-  file: string,
-  imports: readonly string[],
-): Promise<[folder: string, name: string][]> {
+/** The dependencies that a file names in a string and does not import, as in pino's `target: "pino-pretty"`. */
+export async function packagesNamedIn(file: string, { imports }: Input): Promise<[folder: string, name: string][]> {
   if (!SCRIPT.test(file)) return [];
   const owner = packageOf(file);
   const manifests = (owner ? [owner.folder] : foldersWith("package.json", dirname(file))).map(manifestIn);
@@ -31,13 +24,14 @@ export async function packagesNamedIn(
     manifests.flatMap((each) => Object.keys({ ...each.dependencies, ...(!owner && each.devDependencies) })),
   );
   if (declared.size === 0) return [];
+  const imported = new Set(imports.map(({ specifier }) => packageNameIn(specifier)));
   const namesIn = (text: string): string[] =>
     [...new Set([...text.matchAll(NAME_IN_QUOTES)].map(([, name = ""]) => name))].filter(
-      (name) => declared.has(name) && !isBuiltin(name) && !imports.some((each) => `${each}/`.startsWith(`${name}/`)),
+      (name) => declared.has(name) && !isBuiltin(name) && !imported.has(name),
     );
   const source = readFileSync(file, "utf8");
   if (namesIn(source).length === 0) return [];
-  return namesIn(await codeOf(file, source, { minifyWhitespace: true, legalComments: "none" })).flatMap((name) => {
+  return namesIn((await codeOf(file, source)) ?? source).flatMap((name) => {
     const folder = findPackage(name, dirname(file));
     return folder ? [[folder, name] as [string, string]] : [];
   });
@@ -48,14 +42,13 @@ export async function filesReadBy(file: string): Promise<string[]> {
   // It takes longer to load than most handlers take to build.
   // eslint-disable-next-line @typescript-eslint/no-require-imports
   const { nodeFileTrace } = require("@vercel/nft") as typeof Nft;
-  const code = await codeOf(file, readFileSync(file, "utf8"), {
-    target: "node20",
-    define: { "import.meta.dirname": "__dirname", "import.meta.filename": "__filename" },
-  });
+  const source = readFileSync(file, "utf8");
+  const define = { "import.meta.dirname": "__dirname", "import.meta.filename": "__filename" };
+  const code = (await codeOf(file, source, { target: "node20", define })) ?? source;
   const base = parse(file).root;
   const { reasons } = await nodeFileTrace([file], {
     base,
-    // Only so that it takes a script for a file like any other, and follows no import.
+    // It sees only this one module, and follows no import. The files that it finds are not analysed in turn.
     readFile: (path) => Promise.resolve(path === file ? code : ""),
     resolve: () => Promise.resolve([]),
     ignore: (path) => path.includes("node_modules"),
@@ -71,7 +64,7 @@ export async function filesReadBy(file: string): Promise<string[]> {
 export async function filesReadFrom(root: string, file: string): Promise<string[]> {
   const source = SCRIPT.test(file) ? readFileSync(file, "utf8") : "";
   if (!USES_FILES.test(source)) return [];
-  const code = await codeOf(file, source, { minifyWhitespace: true, legalComments: "none" });
+  const code = (await codeOf(file, source)) ?? source;
   return [...code.matchAll(FIRST_ARGUMENTS)]
     .map(([, strings = ""]) => JSON.parse(`[${strings}]`) as string[])
     .flatMap((parts) => [join(root, ...parts.slice(0, 1)), join(root, ...parts)])
@@ -85,13 +78,4 @@ function isIncludable(path: string): boolean {
 /** A pattern for modules in a string, such as TypeORM's `entities` takes. */
 export function modulePatternIn(file: string): string | undefined {
   return SCRIPT.test(file) ? MODULE_PATTERN.exec(readFileSync(file, "utf8"))?.[1] : undefined;
-}
-
-// These options only have to parse the file, which the build has done with the right ones.
-function codeOf(file: string, source: string, options: TransformOptions): Promise<string> {
-  const tsconfigRaw = { compilerOptions: { experimentalDecorators: true } };
-  return transform(source, { ...options, loader: loaderOf(file), tsconfigRaw }).then(
-    ({ code }) => code,
-    () => source,
-  );
 }
