@@ -17,7 +17,7 @@ import type { Target } from "./target";
 export async function stalledTier(target: Target, tier: Tier): Promise<Stalled[]> {
   if (!isRunnable(tier, Date.now())) return [];
   const { stall } = await waitingStall(
-    { kind: "tier", name: tier.name, store: target.parking(tier), table: target.table(tier) },
+    { kind: "tier", name: tier.name, store: target.parking(tier), table: target.table(tier), marks: target.marks },
     tier.stalledForMs,
     Date.now(),
   );

@@ -21,6 +21,7 @@ import {
   notePositions,
   partitionStalls,
   type Stall,
+  type Waiter,
   waitingStall,
 } from "./stalls";
 
@@ -29,7 +30,8 @@ export interface StallPorts {
   readonly publish: Publish;
   readonly emit: Emit;
   readonly newId: () => string;
-  readonly random: () => number; /** The app's. */
+  readonly random: () => number;
+  /** The app's. */
   readonly table: Table;
 }
 
@@ -54,7 +56,7 @@ const SAME_TROUBLE_MS = 3_600_000;
 
 export async function watchTiers(
   { app, stalledForMs }: { readonly app: string; readonly stalledForMs: number },
-  tiers: readonly (Pick<Destination, "name" | "store" | "paused" | "window"> & Peekable)[],
+  tiers: readonly (Pick<Destination, "paused" | "window"> & Pick<Waiter, "name" | "store" | "marks"> & Peekable)[],
   ports: StallPorts,
 ): Promise<void> {
   const breaker = await readBreaker(ports.table);

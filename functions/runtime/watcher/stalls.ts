@@ -2,6 +2,8 @@
 import type { WatchedConsumer } from "../../contract/settings";
 import type { BreakerState } from "../breaker/state";
 import { arrayOf } from "../concurrently";
+import { deliveryOf } from "../item/records";
+import type { Marks } from "../remember/marks";
 import { dueAtOf, type Entry } from "../store/parking-rows";
 import { stallOfKeys } from "./key-stalls";
 import type { ParkingStore } from "../store/parking";
@@ -28,10 +30,12 @@ export type Stall = { readonly since: number; readonly error: string } & (
 /** The event or the batch that blocks a partition. */
 type Place = Pick<BlockingEvent, "sequenceNumber" | "batchThrough">;
 
-/** What has parked or retrying items. A tier's `table` is its app's. */
-type Waiter = { readonly name: string; readonly store: ParkingStore } & (
-  { readonly kind: "consumer" } | { readonly kind: "tier"; readonly table: Table }
-);
+/** What has parked or retrying items. A tier's `table` is its app's, and it has `marks` with `remember`. */
+export type Waiter = {
+  readonly name: string;
+  readonly store: ParkingStore;
+  readonly marks?: Pick<Marks, "stopOf"> | undefined;
+} & ({ readonly kind: "consumer" } | { readonly kind: "tier"; readonly table: Table });
 
 const MAX_EXAMINED = 50;
 const PUT_OFF = "its handler has kept throwing RetryLater for longer than retryFor";
@@ -58,11 +62,18 @@ export async function waitingStall(
   const more = entries.length >= MAX_EXAMINED;
   // Those that were not looked at come into view as an outage ends, and must not pass for new trouble then.
   const newest = more ? now : Math.max(...stalled.map(({ since }) => since));
+  // Cancelled ones are excused only if all were looked at, or they could hide the rest.
   for (const { entry, since, error } of stalled)
-    if (await store.isCurrent(entry))
+    if ((await store.isCurrent(entry)) && (more || !(await isCancelled(entry, waiter))))
       return { stall: { kind, name, since, error, newest, ...(error === PUT_OFF && { ofParked: true }) }, more };
   const ofKeys = waiter.kind === "tier" ? await stallOfKeys(waiter, stalledForMs, now) : undefined;
   return { stall: ofKeys && { kind, name, ...ofKeys, ofKeys: true }, more };
+}
+
+/** A message that is cancelled or replaced stays in the store until its next try is due. */
+async function isCancelled({ item }: Entry, { store, marks }: Waiter): Promise<boolean> {
+  const stored = marks && (await store.get(item.name));
+  return stored !== undefined && (await marks?.stopOf(deliveryOf(stored.record))) !== undefined;
 }
 
 /** An event that is retrying has been set aside so that it holds nothing up. */

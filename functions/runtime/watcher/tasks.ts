@@ -139,7 +139,8 @@ function measureTasks(tiers: readonly AgingTier[], { app }: WatcherSettings, por
   });
 }
 
-function parkingTasks({ tiers, keyBudget }: WatchedQueue, settings: WatcherSettings, ports: QueuePorts): Task[] {
+function parkingTasks(queue: WatchedQueue, settings: WatcherSettings, ports: QueuePorts): Task[] {
+  const { tiers, keyBudget } = queue;
   const { clock } = ports;
   const everyMs = 1000 * settings.everySeconds;
   const tickMs = 1000 * settings.timerSeconds;
@@ -151,6 +152,7 @@ function parkingTasks({ tiers, keyBudget }: WatchedQueue, settings: WatcherSetti
     store: ports.parkingOf(tier.tier),
     source: ports.sourceOf(tier),
     sendBack: ports.sendBackTo(tier.tier),
+    marks: marksOf(queue, ports),
   }));
   const budget = new Budget(keyBudget, tiers.length, clock);
   const ofTiers = fed.flatMap((tier): Task[] => {
@@ -264,12 +266,17 @@ function breakerNoteTasks({ tiers }: WatchedQueue, { apps, everySeconds }: Watch
   });
 }
 
+function marksOf({ rememberMs }: WatchedQueue, ports: QueuePorts): Marks | undefined {
+  if (rememberMs === undefined) return undefined;
+  return new Marks({ outcomes: ports.outcomesTable(), marks: ports.marksTable() }, ports);
+}
+
 function followUpTasks(queue: WatchedQueue, settings: WatcherSettings, ports: QueuePorts): Task[] {
   const { rememberMs } = queue;
   const everyMs = 1000 * settings.everySeconds;
-  if (rememberMs === undefined) return [];
-  const outcomes = ports.outcomesTable();
-  const own = { ...ports, outcomes, marks: new Marks({ outcomes, marks: ports.marksTable() }, ports) };
+  const marks = marksOf(queue, ports);
+  if (rememberMs === undefined || !marks) return [];
+  const own = { ...ports, outcomes: ports.outcomesTable(), marks };
   const tiers = queue.tiers.map((tier) => ({
     ...tier,
     name: tier.tier,

@@ -194,3 +194,20 @@ describe("schedule", () => {
     expect(idsSent(drill)).toEqual([1, 2, 2, 3, 4, 5].map(firing));
   });
 });
+
+test("a stall is over once its message is cancelled, though the next try is far off", async () => {
+  const drill = await startDrill({ queue: { tiers: [HIGH], remember: "1d" } }, ({ isBad }) => {
+    if (isBad) throw answered(500);
+  });
+  const [message] = await drill.messages(HIGH, 1, { isBad: true });
+  await drill.untilNotice("stalled");
+  await drill.advance("2h");
+  const tries = drill.callsOf([message]).length;
+  await drill.until("it has failed again", () => drill.callsOf([message]).length > tries, "2h");
+  await drill.advance("5s");
+
+  await drill.stack.awaiting(drill.producer.cancel(message.id));
+  await drill.messages(HIGH, 1);
+  await drill.advance("5m");
+  expect(drill.noticeKinds).toEqual(["stalled", "moving"]);
+});
