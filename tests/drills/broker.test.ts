@@ -100,7 +100,6 @@ testDrills({
       check("it is not called empty while messages are delayed for it", holds === "delayed messages");
       await topic.cancelScheduledMessages(lows);
       await rig.until("another tier's do not keep it", async () => (await rig.holds("low")) === NOTHING);
-      await rig.ledger();
       check(
         "none is early",
         rig.downstream.arrivals.every(({ ref, at }) => at >= (dueAt.get(ref) ?? 0)),
@@ -265,7 +264,6 @@ testDrills({
       copyInto("high", 1);
       copyInto("low", 2);
       await rig.drained();
-      await rig.ledger();
       check("no handler sees one", !rig.downstream.arrivals.some(({ ref }) => ref === "stray"));
       const kept = await rig.poisonContainer("high").listBlobsFlat({ prefix: "strays/" }).byPage().next();
       check("both are kept", !kept.done && kept.value.segment.blobItems.length === 2);

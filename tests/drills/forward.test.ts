@@ -1,4 +1,4 @@
-/** Tiers and consumers that forward to a service in Python, over real connections. */
+/** Tiers and consumers that forward to a service, over real connections. */
 import { PRIORITY, priorityOf, RESERVED } from "../../functions/contract/routing";
 import { ORDERS, ordersWith } from "../../tools/drills/drill";
 import { storedAmong } from "../../tools/drills/rig/ledger";
@@ -38,11 +38,11 @@ testDrills({
     async run({ rig, check }) {
       const { downstream, traffic } = rig;
       for (const status of [302, 403, 404]) {
-        await downstream.break("", { status });
+        downstream.break("", status);
         const items = [...(await traffic.messages(HIGH, 1)), ...(await traffic.events(1))];
         const refusals = (ref) => downstream.refusals.filter((each) => each.ref === ref).length;
         await rig.until(`both are tried again after a ${status}`, () => items.every(({ ref }) => refusals(ref) >= 2));
-        await downstream.restore("");
+        downstream.restore("");
         await rig.untilHandled(items, `both are handled after the ${status}`);
       }
 
@@ -57,7 +57,7 @@ testDrills({
       const { priority, ...arrived } = rig.arrivalsOf(awkward)[0]?.properties ?? {};
       check("property values stay text in headers", JSON.stringify(arrived) === JSON.stringify(AWKWARD));
 
-      // Python's server answers 431 to more than 100 headers.
+      // Like Python's server, the downstream answers 431 to 100 headers.
       const many = Object.fromEntries(Array.from({ length: 120 }, (_, index) => [`field-${index}`, "x".repeat(20)]));
       const odd = [
         ...(await traffic.messages(HIGH, 1, () => ({ breaksOff: true }))),
@@ -65,7 +65,6 @@ testDrills({
       ];
       await rig.untilHandled(odd);
       await rig.drained();
-      await downstream.become("up");
       for (const { ref } of odd) {
         const attempts = downstream.arrivals.filter((each) => each.ref === ref).map(({ attempt }) => attempt);
         check(`${ref} is done at its first attempt`, attempts.join() === "1");
@@ -80,7 +79,7 @@ testDrills({
     async run({ rig, operator, check }) {
       const send = (key, count, fault) =>
         rig.traffic.messages(HIGH, count, () => fault, { [PRIORITY]: priorityOf(HIGH), [RESERVED.key]: key });
-      await rig.downstream.break("a", { status: 503 });
+      rig.downstream.break("a", 503);
       // More than the breaker's `failures`.
       const items = await send(A, 150, { service: "a" });
       await rig.untilHandled(await send("B", 5), "B's messages are handled while A's server is down");
@@ -91,7 +90,7 @@ testDrills({
       check("with its error", /503/.test(row.error ?? ""));
       await rig.untilHandled(await send("B", 5), "B goes on");
 
-      await rig.downstream.restore("a");
+      rig.downstream.restore("a");
       await rig.untilHandled(items, "A catches up by itself");
       check(
         "each arrives with its key",

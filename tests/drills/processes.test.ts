@@ -1,7 +1,7 @@
 /** How real processes end: by a dependency, by an uncaught exception, by a stop and by a deployment. */
 import { setTimeout } from "node:timers/promises";
 import { ORDERS, ordersWith } from "../../tools/drills/drill";
-import { openRestartLink } from "../../tools/drills/rig/restart-link";
+import { openRestartLink } from "../../tools/drills/rig/rig";
 import { testDrills } from "../helpers/drills";
 
 const HIGH = "high";

@@ -1,7 +1,7 @@
 /** The breaker's and the window's workflows, run from their deployed definitions. */
 import { setTimeout } from "node:timers/promises";
 import { ORDERS, ordersWith } from "../../tools/drills/drill";
-import { openRestartLink } from "../../tools/drills/rig/restart-link";
+import { openRestartLink } from "../../tools/drills/rig/rig";
 import { testDrills } from "../helpers/drills";
 
 const MANUAL = { stalledFor: "2s", resumeAfter: "manual" };

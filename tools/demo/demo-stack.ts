@@ -2,10 +2,9 @@ import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../infra/bundler/compile";
 import { isMap } from "../../infra/config/fields";
 import type { Downstream } from "../drills/rig/downstream";
-import { POOL } from "../drills/rig/rig";
+import { POOL } from "../drills/rig/traffic";
+import { override, type Settings } from "../drills/stack-file";
 import { readingOf, type StackFile } from "../plan/stack-file";
-
-type Settings = Readonly<Record<string, unknown>>;
 
 const EXAMPLES = join(PACKAGE_ROOT, "functions", "handlers");
 
@@ -18,7 +17,7 @@ export const QUOTES = { name: "quotes", rate: "10/s" } as const;
  */
 export function demoStack(file: StackFile, downstream: Downstream): { file: StackFile; hasQuotes: boolean } {
   const { config, errors } = readingOf(file);
-  // Planning it as it is reports them in the user's own terms.
+  // A file with errors is left as it is, so that planning reports them in the user's own terms.
   if (errors.length > 0) return { file, hasQuotes: false };
 
   const pooled = config.scheduling !== "dedicated";
@@ -66,7 +65,7 @@ export function demoStack(file: StackFile, downstream: Downstream): { file: Stac
   const quotes = { ...QUOTES, handler: join(EXAMPLES, "quote.ts"), ...(!pooled && hosted(QUOTES.name)) };
   // First, since the last tier may take everything.
   const withQuotes = changed({ "switchyard:tiers": [quotes, ...tiers], "switchyard:remember": "1h" });
-  // The name may be taken, or a private network may have no DNS zone for the table.
+  // The tier is left out if its name is taken, or if a private network has no DNS zone for the outcomes table.
   const hasQuotes = tiers.length > 0 && readingOf(withQuotes).errors.length === 0;
   return { file: hasQuotes ? withQuotes : changed({}), hasQuotes };
 }
@@ -76,10 +75,4 @@ function lookUp(settings: unknown, key: string): unknown {
   return Object.entries(isMap(settings) ? settings : {}).find(
     ([typed]) => typed.toLowerCase() === key.toLowerCase(),
   )?.[1];
-}
-
-function override(settings: unknown, changes: Settings): Settings {
-  const changed = Object.keys(changes).map((key) => key.toLowerCase());
-  const kept = Object.entries(isMap(settings) ? settings : {}).filter(([key]) => !changed.includes(key.toLowerCase()));
-  return Object.fromEntries([...kept, ...Object.entries(changes).filter(([, value]) => value !== undefined)]);
 }

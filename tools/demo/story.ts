@@ -1,10 +1,8 @@
-import { listKeys } from "../../functions/runtime/store/key-status";
-import { QueueProducer } from "../../functions/azure/producer";
 import { PRIORITY, priorityOf, RESERVED } from "../../functions/contract/routing";
+import { listKeys } from "../../functions/runtime/store/key-status";
 import type { Sent } from "../drills/rig/ledger";
 import type { Fault } from "../drills/rig/payload";
-import { openRestartLink } from "../drills/rig/restart-link";
-import { POOL, type Rig } from "../drills/rig/rig";
+import { openRestartLink, type Rig } from "../drills/rig/rig";
 import type { Properties } from "../drills/rig/traffic";
 import { QUOTES } from "./demo-stack";
 
@@ -53,7 +51,7 @@ export async function tellOfKeys(rig: Rig, narrator: Narrator, tier: string): Pr
     rig.traffic.messages(tier, count, () => fault, { ...addressedTo(tier), [RESERVED.key]: key });
 
   narrator.chapter("One customer never holds up another");
-  await rig.downstream.break("initech", { status: 503 });
+  rig.downstream.break("initech", 503);
   const failing = await send("initech", FAILING, { service: "initech" });
   const flood = await send("acme", FLOOD, { workMs: [200] });
   const quiet = await send("hooli", 1, {});
@@ -68,42 +66,29 @@ export async function tellOfKeys(rig: Rig, narrator: Narrator, tier: string): Pr
     (await listKeys(rig.parking(tier), Date.now())).find(({ key, held }) => key === "initech" && held),
   );
   narrator.say(`initech is held, and its messages are parked (${hold.error}).`);
-  await rig.downstream.restore("initech");
+  rig.downstream.restore("initech");
   await narrator.watch(status, rig.drained());
   narrator.say("Its server is back, so a trial succeeds, and it catches up by itself.");
 }
 
 export async function tellOfJobs(rig: Rig, narrator: Narrator): Promise<void> {
   const { name: tier, rate } = QUOTES;
-  const { serviceBus, storage } = rig.stack.addresses;
-  const producer = new QueueProducer({ connectionString: serviceBus ?? "", storage }, rig.tiers);
-  const app = rig.stack.apps.has(`messages-${POOL}`) ? POOL : tier;
-  const quote = (ref: string): Sent => ({ ref, app, bytes: Buffer.from(JSON.stringify({ ref, items: 3 })) });
-  const send = async (items: readonly Sent[], delay?: string): Promise<void> => {
-    await producer.send(
-      tier,
-      items.map(({ ref, bytes }) => ({ id: ref, body: bytes, delay })),
-    );
-    rig.traffic.sent.push(...items);
+  const send = (refs: readonly string[], delay?: string): Promise<Sent[]> => {
+    const orders = refs.map((ref) => ({ ref, items: 3 }));
+    return rig.traffic.produce(tier, orders, { delay });
   };
   const timesOf = (items: readonly Sent[]): number[] => rig.arrivalsOf(items).map(({ at }) => at);
   const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
-  const burst = Array.from({ length: AT_ONCE }, (_, index) => quote(`quote-${index}`));
-  const later = quote("later");
 
   narrator.chapter("A rate, a delay and a result");
-  try {
-    await send(burst);
-    const sentAt = Date.now();
-    await send([later], DELAY);
-    await narrator.watch(() => `${tier} ${arrived(rig, burst)}/${AT_ONCE}`, rig.untilHandled([...burst, later]));
-    const spanMs = Math.max(...timesOf(burst)) - Math.min(...timesOf(burst));
-    narrator.say(`${AT_ONCE} messages sent at once to a tier with a rate of ${rate} ran over ${seconds(spanMs)}.`);
-    narrator.say(`One sent with a delay of ${DELAY} ran after ${seconds(Math.max(...timesOf([later])) - sentAt)}.`);
-    narrator.say(`Its producer gets the handler's result: ${JSON.stringify(await producer.result(later.ref))}`);
-  } finally {
-    await producer.close();
-  }
+  const burst = await send(Array.from({ length: AT_ONCE }, (_, index) => `quote-${index}`));
+  const sentAt = Date.now();
+  const later = await send(["later"], DELAY);
+  await narrator.watch(() => `${tier} ${arrived(rig, burst)}/${AT_ONCE}`, rig.untilHandled([...burst, ...later]));
+  const spanMs = Math.max(...timesOf(burst)) - Math.min(...timesOf(burst));
+  narrator.say(`${AT_ONCE} messages sent at once to a tier with a rate of ${rate} ran over ${seconds(spanMs)}.`);
+  narrator.say(`One sent with a delay of ${DELAY} ran after ${seconds(Math.max(...timesOf(later)) - sentAt)}.`);
+  narrator.say(`Its producer gets the handler's result: ${JSON.stringify(await rig.traffic.producer.result("later"))}`);
 }
 
 export async function tellOfTheStream(rig: Rig, narrator: Narrator, consumer: string): Promise<void> {
@@ -135,9 +120,8 @@ export async function tellOfTheStream(rig: Rig, narrator: Narrator, consumer: st
   await rig.downstream.become("up");
   for (const mail of rig.mails("Circuit breaker open")) {
     narrator.say(`Mail for ${mail.to.join(", ")}: "${mail.subject}"`);
-    await (
-      await openRestartLink(mail)
-    )();
+    const pressRestart = await openRestartLink(mail);
+    await pressRestart();
   }
   narrator.say("The downstream is back, so we open the mail's link and press Restart.");
   await narrator.watch(status, rig.drained());

@@ -1,4 +1,5 @@
 import type { ConsumerOptions, QueueOptions, TierOptions } from "../../infra/config/options";
+import type { StackFile } from "../plan/stack-file";
 import type { Sent } from "./rig/ledger";
 import type { Rig } from "./rig/rig";
 
@@ -17,7 +18,7 @@ export interface Stage {
   readonly deployFix: () => Promise<void>;
   /** Deploys other settings for the same tiers. */
   readonly deployTiers: (tiers: readonly TierOptions[]) => Promise<void>;
-  /** Likewise for the consumers. One that is draining has come to its end by the time that this is called. */
+  /** Likewise for the consumers. The deployment is backdated, so a draining one need not wait out its settling time. */
   readonly deployConsumers: (consumers: readonly ConsumerOptions[]) => Promise<void>;
   /** How often an app has been stopped. */
   readonly stops: () => number;
@@ -26,6 +27,14 @@ export interface Stage {
 /** How else a drill can run: its consumers with `order: key` or with a batch handler, or its tiers in a strict pool. */
 export type Mode = "key" | "batch" | "pool";
 
+export interface DrillOptions {
+  readonly mode?: Mode | "partition";
+  readonly control?: boolean;
+  /** Stack config for all that the drill does not set itself. */
+  readonly base?: StackFile["config"];
+  readonly log?: (line: string) => void;
+}
+
 export interface Drill extends Pick<QueueOptions, "scheduling" | "pool" | "remember"> {
   readonly fault: string;
   /** Ordinary stack config. Every app gets the drill handler and a downstream. */
@@ -33,7 +42,7 @@ export interface Drill extends Pick<QueueOptions, "scheduling" | "pool" | "remem
   readonly tiers?: readonly TierOptions[];
   /** The consumer that takes over from the first. It writes to the same downstream, and alone has to finish. */
   readonly successor?: string;
-  /** Its apps have no handler, and forward to a downstream in Python. */
+  /** Its apps have no handler, and forward to the downstream. */
   readonly forwards?: true;
   /** The subscriptions have only just been made. */
   readonly newborn?: true;

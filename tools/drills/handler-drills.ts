@@ -1,5 +1,4 @@
 /** Handlers that have a bug, do not await, or end their process. None may lose an item or harm its neighbours. */
-import { redriveConsumer, redriveTier } from "../../functions/azure/redrive";
 import { UNROUTED } from "../../functions/contract/routing";
 import { type Drill, ORDERS, ordersWith } from "./drill";
 import type { Sent } from "./rig/ledger";
@@ -37,10 +36,7 @@ export const HANDLER_DRILLS = {
       check("the bug poisoned 15 items", records.length === 15);
 
       await deployFix();
-      const { storage } = rig.stack.services;
-      await redriveConsumer(rig.poisonContainer(ORDERS), storage.queue(rig.store(ORDERS, "redrive")));
-      await redriveTier(rig.poisonContainer("high"), rig.traffic.topic);
-      await rig.until("the poison store is empty", async () => (await rig.poison()).length === 0);
+      await rig.redrive(ORDERS, "high");
       await rig.drained();
 
       const { duplicates } = await rig.ledger();
@@ -96,13 +92,8 @@ export const HANDLER_DRILLS = {
       );
       check("it has no body", !lines.some((line) => /reject-later|throw-later/.test(line)));
 
-      await redriveTier(rig.poisonContainer(HIGH), rig.traffic.topic);
-      await redriveConsumer(
-        rig.poisonContainer(ORDERS),
-        rig.stack.services.storage.queue(rig.store(ORDERS, "redrive")),
-      );
+      await rig.redrive(HIGH, ORDERS);
       await rig.untilHandled(rig.traffic.sent, "a redrive runs them, although their ids are remembered as done");
-      await rig.until("the poison store is empty", async () => (await rig.poison()).length === 0);
     },
   },
 

@@ -1,12 +1,11 @@
 /** A queue under an outage and under floods. These judge by order and counts, never by how long something took. */
-import { QueueProducer } from "../../functions/azure/producer";
 import { PRIORITY, priorityOf, RESERVED } from "../../functions/contract/routing";
 import { MAIN_FUNCTION } from "../../functions/contract/settings";
 import type { Drill } from "./drill";
 import type { Sent } from "./rig/ledger";
 import type { Fault } from "./rig/payload";
-import { openRestartLink } from "./rig/restart-link";
-import { POOL } from "./rig/rig";
+import { openRestartLink } from "./rig/rig";
+import { POOL } from "./rig/traffic";
 
 const HIGH = "high";
 const KEY_A = 'Zoë & "Sons"/#1 100%';
@@ -31,7 +30,7 @@ interface Observed {
 export const QUEUE_DRILLS = {
   "queue-outage": {
     fault: "1,000 messages wait through more than 10 open and half-open cycles",
-    // Timed trials double in size, and would move all of them to the parking store in fewer cycles.
+    // Restarted by hand. Timed trials double in size, so they would park all the messages in fewer than 10 cycles.
     tiers: [{ name: "high", breaker: { failures: 1, stalledFor: "1s", resumeAfter: "manual" } }],
     hasControl: true,
     async run({ rig, control, check }) {
@@ -77,7 +76,7 @@ export const QUEUE_DRILLS = {
         await rig.untilHandled(high);
         overtaken.push(arrivals.findIndex(({ ref }) => ref === high[0]?.ref) - sentAfter);
       }
-      // Those in hand on both instances, and a few rounds for the downstream's report to be late by.
+      // The bound allows for the low messages that both instances have in hand, and for a few rounds more.
       check("no high message waits for more than 200 low ones", Math.max(...overtaken) <= 200);
       check("the last of them still had a backlog to overtake", rig.arrivalsOf(low).length < low.length);
     },
@@ -92,18 +91,11 @@ export const QUEUE_DRILLS = {
         rig.traffic.messages(HIGH, 1, undefined, { [PRIORITY]: priorityOf(HIGH), [RESERVED.key]: "B" });
       const credits = rig.stack.services.serviceBus?.entity.credits;
       if (!credits) throw new Error("This stack has no tiers.");
-      const [warm] = await sendForB();
-      await rig.untilHandled(warm ? [warm] : []);
-      const items = Array.from({ length: FLOOD }, (_, index): Sent => {
-        const ref = `flood-${index}`;
-        return { ref, app: warm?.app ?? "", bytes: Buffer.from(JSON.stringify({ ref, fault: { workMs: [250] } })) };
-      });
+      await rig.untilHandled(await sendForB());
 
       credits.enforced = true;
-      const producer = new QueueProducer({ connectionString: rig.stack.addresses.serviceBus ?? "" }, rig.tiers);
-      const list = items.map(({ ref, bytes }) => ({ id: ref, key: KEY_A, body: bytes }));
-      await producer.send(HIGH, list).finally(() => producer.close());
-      rig.traffic.sent.push(...items);
+      const list = Array.from({ length: FLOOD }, (_, index) => ({ ref: `flood-${index}`, fault: { workMs: [250] } }));
+      const items = await rig.traffic.produce(HIGH, list, { key: KEY_A });
       const quiet = await sendForB();
       check("A's long list leaves credits for every other sender and receiver", credits.refusals === 0);
 

@@ -6,12 +6,11 @@ import {
   SETTINGS,
   type DedicatedSettings,
 } from "../../../functions/contract/settings";
+import { post } from "../rig/payload";
 
 async function handle(item: unknown): Promise<void> {
   if (typeof item !== "object") throw new Error("not a JSON object");
-  const response = await fetch(String(process.env.DOWNSTREAM_URL), { method: "POST", body: JSON.stringify(item) });
-  await response.arrayBuffer();
-  if (!response.ok) throw new Error(`the downstream answered ${response.status}`);
+  await post(item);
 }
 
 // Read only for the names of the entities.

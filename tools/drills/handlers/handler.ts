@@ -1,12 +1,12 @@
 import { setTimeout } from "node:timers/promises";
 import type { HandlerContext, Message, StreamEvent } from "../../../functions/runtime/shapes/handler";
 import { PermanentError } from "../../../functions/runtime/errors/errors";
-import type { Payload, Write } from "../rig/payload";
+import { type Payload, post, type Write } from "../rig/payload";
 
 const STEP_MS = 50;
 const LIFE_MS = 300;
 
-/** As a dependency might, outside any item's handling. */
+/** Ends the process as a dependency might: outside any item's handling. */
 function die(how: string): void {
   setImmediate(() => {
     if (how === "exit") process.exit(7);
@@ -57,11 +57,6 @@ export function drillHandler(
           ...("tier" in item && { tier: item.tier, key: item.key }),
         });
     }
-    if (writes.length === 0) return;
-
-    const body = JSON.stringify(writes);
-    const response = await fetch(String(process.env.DOWNSTREAM_URL), { method: "POST", body, signal: context.signal });
-    await response.arrayBuffer();
-    if (!response.ok) throw new Error(`the downstream answered ${response.status}`, { cause: response });
+    if (writes.length > 0) await post(writes, context.signal);
   };
 }

@@ -8,7 +8,7 @@ export interface Fault {
   /** The downstream answers `status` (500) this many times before it accepts the item. */
   readonly refusals?: number;
   readonly status?: number;
-  /** The service that `forward` posts to accepts it, and its response then breaks off. */
+  /** The downstream accepts it, and its response then breaks off. */
   readonly breaksOff?: true;
   /** It is for this one of the downstream's services, which a drill can break by itself. */
   readonly service?: string;
@@ -22,18 +22,8 @@ export interface Fault {
   readonly sendsTo?: string;
 }
 
-/** A service answers `status` to everything. */
-export interface Breakdown {
-  readonly status: number;
-}
-
 /** What the drills' handler sends, in a list. Any other sends the payload alone, with its id as Idempotency-Key. */
 export type Write = Payload & Partial<Pick<Arrival, "id" | "tier" | "key" | "attempt" | "redriven" | "pid">>;
-
-/** One request that the downstream answered with an error, by the item that drew it. */
-export interface Refusal {
-  readonly ref: string;
-}
 
 /** One item that the downstream accepted. */
 export interface Arrival {
@@ -55,4 +45,12 @@ export interface Arrival {
   /** Of the process that sent it. */
   readonly pid?: number;
   readonly at: number;
+}
+
+/** How a drill's handlers call the downstream. */
+export async function post(content: unknown, signal?: AbortSignal): Promise<void> {
+  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(content) };
+  const response = await fetch(String(process.env.DOWNSTREAM_URL), { ...request, signal });
+  await response.arrayBuffer();
+  if (!response.ok) throw new Error(`the downstream answered ${response.status}`, { cause: response });
 }

@@ -1,10 +1,11 @@
-import { asPoisoned, type ItemRecord } from "../../../functions/runtime/item/records";
 import { setTimeout } from "node:timers/promises";
 import type { ContainerClient } from "@azure/storage-blob";
+import { redriveConsumer, redriveTier } from "../../../functions/azure/redrive";
 import { parkingStore } from "../../../functions/azure/storage/parking";
 import { PoisonStore } from "../../../functions/azure/storage/poison-store";
 import { AzureTable } from "../../../functions/azure/storage/table";
 import { BREAKER_PARTITION, BREAKER_ROW, type BreakerRow } from "../../../functions/contract/breaker";
+import { asPoisoned, type ItemRecord } from "../../../functions/runtime/item/records";
 import type { PoisonRecord } from "../../../functions/runtime/shapes/poison";
 import { subscriptionOf, UNROUTED } from "../../../functions/contract/routing";
 import type { ParkingStore } from "../../../functions/runtime/store/parking";
@@ -15,17 +16,13 @@ import type { Subscription } from "../../local/service-bus/subscription";
 import type { LocalStack } from "../../local/stack";
 import type { Store } from "../../local/storage/storage";
 import { outputsOf, type StackOutputs } from "../../plan/graph";
-import type { Downstream } from "./downstream";
-import type { Mode } from "./downstream-process";
+import type { Downstream, DownstreamMode } from "./downstream";
 import { type Ledger, ledgerOf, type Sent } from "./ledger";
 import type { Arrival } from "./payload";
-import { Traffic } from "./traffic";
+import { POOL, Traffic } from "./traffic";
 
 /** What was waited for did not happen. */
 export class NeverHappened extends Error {}
-
-/** What a shared pool goes by. */
-export const POOL = "pool";
 
 const PATIENCE_MS = 75_000;
 const LOOK_MS = 100;
@@ -45,12 +42,10 @@ export class Rig {
     this.#outputs = outputsOf(stack.plan);
     this.tiers = this.#outputs.messages?.order ?? [];
     this.consumers = Object.keys(this.#outputs.events?.consumers ?? {});
-    this.traffic = new Traffic(stack, this.consumers[0] ?? "", (tier) =>
-      stack.apps.has(`messages-${POOL}`) ? POOL : tier,
-    );
+    this.traffic = new Traffic(stack, this.consumers[0] ?? "");
   }
 
-  /** A tier's may be the pool. */
+  /** The app of a tier or a consumer, which for a tier may be the pool, or any app by its own name. */
   app(name: string): App {
     const pool = this.tiers.includes(name) ? [`messages-${POOL}`] : [];
     const app = [`events-consumer-${name}`, `messages-tier-${name}`, `messages-${name}`, name, ...pool]
@@ -92,9 +87,19 @@ export class Rig {
     return recordsIn(this.#workloads.map((name) => new PoisonStore(this.poisonContainer(name))));
   }
 
-  /** With those that are parked. It misses a message that is on its way back. */
+  /** What the parking stores hold, parked items too. A message that is on its way back to its tier is not among them. */
   retrying(): Promise<PoisonRecord[]> {
     return recordsIn(this.#workloads.map((name) => this.parking(name)));
+  }
+
+  /** Sends the poisoned items of these tiers and consumers back, and waits until none is left anywhere. */
+  async redrive(...names: string[]): Promise<void> {
+    for (const name of names) {
+      const poison = this.poisonContainer(name);
+      if (this.tiers.includes(name)) await redriveTier(poison, this.traffic.topic);
+      else await redriveConsumer(poison, this.stack.services.storage.queue(this.store(name, "redrive")));
+    }
+    await this.until("the poison store is empty", async () => (await this.poison()).length === 0);
   }
 
   subscription(name: string): Subscription {
@@ -158,8 +163,8 @@ export class Rig {
     return this.until("the mail arrives", () => this.mails("Circuit breaker open")[index]);
   }
 
-  /** Waits until work is flowing first. */
-  async breakDownstream(mode: Mode): Promise<void> {
+  /** Waits until work is flowing, and then breaks the downstream. */
+  async breakDownstream(mode: DownstreamMode): Promise<void> {
     const before = this.downstream.arrivals.length;
     await this.until("events flow", () => this.downstream.arrivals.length > before + 40);
     await this.downstream.become(mode);
@@ -187,13 +192,12 @@ export class Rig {
   }
 
   async ledger(): Promise<Ledger> {
-    await this.downstream.become("up");
     const poison = await this.poison();
     const retrying = await this.retrying();
     return ledgerOf(this.traffic.sent, this.downstream.arrivals, bodiesOf(poison), bodiesOf(retrying));
   }
 
-  // Repeats do not count, so it stops growing once the traffic has.
+  // How many items the downstream has seen. Repeats do not count, so an item that is retried for ever is no progress.
   readonly #progress = (): number =>
     [this.downstream.arrivals, this.downstream.refusals].reduce(
       (sum, all) => sum + new Set(all.map(({ ref }) => ref)).size,
@@ -213,4 +217,21 @@ async function recordsIn(stores: readonly (PoisonStore | ParkingStore)[]): Promi
 
 export function bodiesOf(records: readonly PoisonRecord[]): string[] {
   return records.map(({ body }) => body);
+}
+
+/** Opens the link in a mail, as a person or a mail scanner would. Returns what pressing the page's button does. */
+export async function openRestartLink({ html }: Mail): Promise<() => Promise<number>> {
+  const page = await fetch(attribute(html, "href"));
+  const form = attribute(await page.text(), "action");
+  return async () => {
+    const response = await fetch(form, { method: "POST" });
+    await response.text();
+    return response.status;
+  };
+}
+
+function attribute(html: string, name: string): string {
+  const value = new RegExp(` ${name}="([^"]*)"`).exec(html)?.[1];
+  if (!value) throw new Error(`There is no ${name} in: ${html}`);
+  return value.replaceAll("&amp;", "&");
 }

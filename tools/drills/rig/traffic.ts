@@ -1,17 +1,22 @@
 import { setTimeout } from "node:timers/promises";
 import { EventHubProducerClient } from "@azure/event-hubs";
 import { ServiceBusClient, type ServiceBusSender } from "@azure/service-bus";
+import { type OutgoingMessage, QueueProducer } from "../../../functions/azure/producer";
 import type { PropertyValue } from "../../../functions/runtime/shapes/poison";
 import { PRIORITY, priorityOf } from "../../../functions/contract/routing";
 import type { Hub } from "../../local/event-hubs/hub";
 import type { LocalStack } from "../../local/stack";
+import { outputsOf } from "../../plan/graph";
 import type { Sent } from "./ledger";
-import type { Fault } from "./payload";
+import type { Fault, Payload } from "./payload";
 
 /** An item's fault, or its whole body, by its number. */
 export type Script = (index: number) => Fault | Buffer | undefined;
 
 export type Properties = Record<string, PropertyValue>;
+
+/** What a shared pool goes by. */
+export const POOL = "pool";
 
 const EVENTS_PER_SECOND = 100;
 const KEYS = Array.from({ length: 64 }, (_, index) => `key-${index}`);
@@ -26,6 +31,7 @@ export class Traffic {
   readonly #bus: ServiceBusClient | undefined;
   readonly #topic: ServiceBusSender | undefined;
   readonly #hub: EventHubProducerClient | undefined;
+  #producer: QueueProducer | undefined;
   #events = 0;
   #refs = 0;
 
@@ -33,7 +39,6 @@ export class Traffic {
     private readonly stack: LocalStack,
     /** The consumer whose arrivals count. */
     private readonly consumer: string,
-    private readonly appOf: (tier: string) => string,
   ) {
     const { serviceBus, eventHubs, topic, hub } = stack.addresses;
     this.#bus = serviceBus ? new ServiceBusClient(serviceBus) : undefined;
@@ -46,13 +51,20 @@ export class Traffic {
     return this.#topic;
   }
 
+  get producer(): QueueProducer {
+    const { serviceBus, storage } = this.stack.addresses;
+    const { order = [], outcomes } = outputsOf(this.stack.plan).messages ?? {};
+    const address = { connectionString: serviceBus ?? "", storage: outcomes ? storage : undefined };
+    return (this.#producer ??= new QueueProducer(address, order));
+  }
+
   async messages(
     tier: string,
     count: number,
     script?: Script,
     properties: Properties = { [PRIORITY]: priorityOf(tier) },
   ): Promise<Sent[]> {
-    const items = Array.from({ length: count }, (_, index) => this.#item(this.appOf(tier), script?.(index)));
+    const items = Array.from({ length: count }, (_, index) => this.#item(this.#appOf(tier), script?.(index)));
     for (let start = 0; start < count; start += MESSAGES_PER_SEND) {
       const some = items.slice(start, start + MESSAGES_PER_SEND);
       await this.topic.sendMessages(
@@ -60,6 +72,20 @@ export class Traffic {
       );
       this.sent.push(...some);
     }
+    return items;
+  }
+
+  /** Sends a list through Switchyard's own producer. Each message's id is its ref. */
+  async produce(
+    tier: string,
+    payloads: readonly (Payload & Record<string, unknown>)[],
+    options: Pick<OutgoingMessage<Buffer>, "key" | "delay"> = {},
+  ): Promise<Sent[]> {
+    const app = this.#appOf(tier);
+    const items = payloads.map((payload) => ({ ref: payload.ref, app, bytes: Buffer.from(JSON.stringify(payload)) }));
+    const messages = items.map(({ ref, bytes }) => ({ ...options, id: ref, body: bytes }));
+    await this.producer.send(tier, messages);
+    this.sent.push(...items);
     return items;
   }
 
@@ -73,7 +99,8 @@ export class Traffic {
       const index = this.#events % partitions;
       const round = Math.floor(this.#events++ / partitions);
       const item = await this.#event(index, round, script?.(items.length));
-      const early = start + (items.push(item) * 1000) / EVENTS_PER_SECOND - Date.now();
+      items.push(item);
+      const early = start + (items.length * 1000) / EVENTS_PER_SECOND - Date.now();
       if (early > 0) await setTimeout(early);
     }
     return items;
@@ -93,7 +120,7 @@ export class Traffic {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#bus?.close(), this.#hub?.close()]);
+    await Promise.all([this.#bus?.close(), this.#hub?.close(), this.#producer?.close()]);
   }
 
   get #stream(): { producer: EventHubProducerClient; hub: Hub } {
@@ -112,6 +139,10 @@ export class Traffic {
     await producer.sendBatch([{ body: item.bytes }], partitionKey ? { partitionKey } : { partitionId: partition });
     this.sent.push(item);
     return item;
+  }
+
+  #appOf(tier: string): string {
+    return this.stack.apps.has(`messages-${POOL}`) ? POOL : tier;
   }
 
   #item(app: string, content: Fault | Buffer | undefined): Sent {
