@@ -4,7 +4,7 @@ import { NOTHING } from "../../functions/contract/draining";
 import { PRIORITY, priorityOf, UNROUTED } from "../../functions/contract/routing";
 import { MAX_MESSAGE_BYTES, messageTo } from "../../functions/runtime/shapes/outgoing";
 import { ORDERS } from "../../tools/drills/drill";
-import { Refusal } from "../../tools/local/amqp/messages";
+import { Refusal } from "../../tools/local/amqp/refusals";
 import { act } from "../../tools/operate/poison/actions";
 import { testDrills } from "../helpers/drills";
 

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import rhea from "rhea";
-import { bodyOf, Refusal } from "../../tools/local/amqp/messages";
+import { bodyOf } from "../../tools/local/amqp/messages";
+import { Refusal } from "../../tools/local/amqp/refusals";
 import { serveAmqp } from "../../tools/local/amqp/server";
 
 test("a refused message is not reported as accepted along with its neighbour", async () => {

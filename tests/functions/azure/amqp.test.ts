@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { readEnvelope } from "../../../functions/azure/amqp/envelope";
 import { propertyOf } from "../../../functions/azure/amqp/values";
 import { dotNetProperties } from "../../../tools/local/amqp/dotnet";
-import { decodeExactly } from "../../../tools/local/amqp/exact";
+import { decodeExactly } from "../../../tools/local/amqp/messages";
 import { json } from "../../../tools/local/functions/wire";
 import { metadataOf } from "../../../functions/triggers/host/wire";
 import { encodeMessage, string, symbol, TYPES } from "./amqp-values";

@@ -1,5 +1,6 @@
 import { PartlySentError, QueueProducer, StreamProducer } from "../../../functions/azure/producer";
-import { bodyOf, Refusal } from "../../../tools/local/amqp/messages";
+import { bodyOf } from "../../../tools/local/amqp/messages";
+import { Refusal } from "../../../tools/local/amqp/refusals";
 import { LocalStack } from "../../../tools/local/stack";
 import { eventually, planOf } from "../../helpers/project";
 

@@ -1,8 +1,26 @@
+/** How the brokers say no. */
 import type { Access } from "../access";
-import { Refusal } from "./messages";
+
+/** An AMQP error condition, which the SDKs turn into their own error codes. */
+export class Refusal extends Error {
+  constructor(
+    readonly condition: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function notImplemented(what: string): Refusal {
+  return new Refusal("amqp:not-implemented", `The local broker does not implement ${what}.`);
+}
 
 export function notFound(address: string): Refusal {
   return new Refusal("amqp:not-found", `The messaging entity '${address}' could not be found.`);
+}
+
+export function serverBusy(): Refusal {
+  return new Refusal("com.microsoft:server-busy", "The namespace is being throttled. Wait 2 seconds and try again.");
 }
 
 export function authorise(access: Access, principal: string | undefined, action: string, resourceId: string): void {
@@ -36,4 +54,27 @@ const STATUSES: Readonly<Record<string, number>> = {
 /** The status of a refused management request, which is all that the Go SDKs read. */
 export function statusOf(condition: string): number {
   return STATUSES[condition] ?? 400;
+}
+
+/**
+ * Refuses sends and management requests, such as peeks and lock renewals, on a test's demand.
+ * learn.microsoft.com/azure/service-bus-messaging/service-bus-throttling
+ */
+export class Throttle {
+  readonly #left = new Map<string, number>();
+
+  /** Answers ServerBusy to the next `count` of an operation: `send`, or one such as `com.microsoft:peek-message`. */
+  refuse(operation: string, count = 1): void {
+    this.#left.set(operation, count);
+  }
+
+  left(operation: string): number {
+    return this.#left.get(operation) ?? 0;
+  }
+
+  admit(operation: string): void {
+    if (this.left(operation) === 0) return;
+    this.refuse(operation, this.left(operation) - 1);
+    throw serverBusy();
+  }
 }

@@ -1,5 +1,5 @@
 /** The AMQP 1.0 that Service Bus and Event Hubs share: claims, management requests, and links. */
-import { setMaxListeners } from "node:events";
+import { type EventEmitter, setMaxListeners } from "node:events";
 import { createServer } from "node:net";
 import rhea, {
   type Connection,
@@ -10,23 +10,15 @@ import rhea, {
   type Sender,
 } from "rhea";
 import { listen, type Listening, LOOPBACK } from "../loopback";
-import { receiveEncoded } from "./exact";
-import { writeFullFrames } from "./full-frames";
-import { type Limits, Refusal, unbatch, withAzureTypes } from "./messages";
-import { errorOf, statusOf } from "./refusals";
-import { type Disposition, DISPOSITIONS, settle } from "./settle";
-import { Throttle } from "./throttle";
+import { type Disposition, DISPOSITIONS, receiveEncoded, settle, writeFullFrames } from "./frames";
+import { type Limits, unbatch, withAzureTypes } from "./messages";
+import { errorOf, Refusal, statusOf, Throttle } from "./refusals";
 
-/** A link on which a client receives. */
-export interface Outlet {
-  readonly link: Sender;
-  /** Aborts when the link or its connection ends. */
-  readonly signal: AbortSignal;
-  /** Sends if the client has credit and `next` has something; `next` is not called otherwise. */
-  pump(): void;
-}
-
+/** What a client receives from, over one link. */
 export interface Source {
+  /** It emits "available" when `next` may have something again. */
+  readonly entity?: EventEmitter;
+  /** Called only while the client has credit. */
   next(): { message: Message; tag?: Buffer } | undefined;
   /** Throws a `Refusal` if the outcome cannot be applied. */
   settle?(tag: Buffer, disposition: Disposition, state: unknown): void;
@@ -35,7 +27,8 @@ export interface Source {
 /** Addresses come in lower case, with no host. Any of these may throw a `Refusal`. */
 export interface Broker extends Limits {
   openTarget(address: string, principal: string | undefined): (messages: Message[], envelope: Message) => void;
-  openSource(address: string, principal: string | undefined, outlet: Outlet): Source;
+  /** `ended` aborts when the link or its connection ends. */
+  openSource(address: string, principal: string | undefined, link: Sender, ended: AbortSignal): Source;
   /** Returns the reply's body, or undefined for "no content". */
   manage(entity: string, principal: string | undefined, request: Message): unknown;
 }
@@ -67,7 +60,7 @@ export async function serveAmqp(broker: Broker, port = 0): Promise<Listening & {
       writeFullFrames(connection);
       receiveEncoded(connection);
       const closed = new AbortController();
-      // Each of its links listens.
+      // Each of the connection's links listens to it.
       setMaxListeners(0, closed.signal);
       socket.once("close", () => closed.abort());
       new Client(broker, throttle, connection, closed.signal);
@@ -184,7 +177,7 @@ class Client {
     const detached = new AbortController();
     const { signal } = detached;
     this.closed.addEventListener("abort", () => detached.abort(), { signal });
-    // rhea spends credit only as it writes, which is later than our sends.
+    // rhea spends credit only as it writes, which is later than our sends, so we count them ourselves.
     const flow = link as unknown as { credit: number; delivery_count: number; local: unknown };
     let sent = 0;
     const pump = (): void => {
@@ -195,12 +188,14 @@ class Client {
         sent++;
       }
     };
-    const source = this.broker.openSource(address, this.#principal, { link, signal, pump });
+    const source = this.broker.openSource(address, this.#principal, link, signal);
+    source.entity?.on("available", pump);
+    signal.addEventListener("abort", () => source.entity?.off("available", pump));
     link.on("sendable", pump).on("sender_close", () => detached.abort());
     link.on("sender_draining", () => {
       pump();
       const limit = (sent = flow.delivery_count + flow.credit);
-      // Once the transfers are out. By hand, because rhea sends no answer if they have used up the credit.
+      // The drain is answered once the transfers are out, and by hand: rhea would not answer if they used up the credit.
       setImmediate(() => {
         if (signal.aborted) return;
         const drained = { local: flow.local, delivery_count: limit, credit: 0, _get_drain: () => true };

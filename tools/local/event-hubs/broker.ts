@@ -1,8 +1,8 @@
-import rhea, { type Message } from "rhea";
+import rhea, { type Message, type Sender } from "rhea";
 import type { Access } from "../access";
-import { annotation, notImplemented, Refusal } from "../amqp/messages";
-import { authorise, notFound } from "../amqp/refusals";
-import type { Broker, Outlet, Source } from "../amqp/server";
+import { annotation } from "../amqp/messages";
+import { authorise, notFound, notImplemented, Refusal } from "../amqp/refusals";
+import type { Broker, Source } from "../amqp/server";
 import type { Hub, Partition, StoredEvent } from "./hub";
 
 const STARTED = new Date();
@@ -16,8 +16,8 @@ const MAX_RUNTIME_CALLS_PER_SECOND = 50;
 export class EventHubsBroker implements Broker {
   /** The Standard tier's limit. */
   readonly maxBytes = 1024 * 1024;
-  /** Those with no epoch, by group and partition. */
-  readonly #readers = new Map<string, Outlet[]>();
+  /** By group and partition, what ends each reader that has no epoch. */
+  readonly #readers = new Map<string, AbortSignal[]>();
   #runtimeCallTimes: number[] = [];
 
   constructor(
@@ -38,23 +38,21 @@ export class EventHubsBroker implements Broker {
       );
   }
 
-  openSource(address: string, principal: string | undefined, outlet: Outlet): Source {
+  openSource(address: string, principal: string | undefined, link: Sender, ended: AbortSignal): Source {
     const [, hub, group = "", partitionId = ""] =
       /^([^/]+)\/consumergroups\/([^/]+)\/partitions\/(\d+)$/.exec(address) ?? [];
     this.#check(hub, address);
     if (!this.hub.groups.includes(group)) throw notFound(address);
     const partition = this.#partition(partitionId);
     authorise(this.access, principal, "hub/receive", this.hub.id);
-    this.#admitReader(address, outlet);
+    if (!("com.microsoft:epoch" in ((link.properties as object | undefined) ?? {}))) this.#admitReader(address, ended);
 
-    const selector = (outlet.link.source.filter as Record<string, { value?: string }> | undefined)?.[
+    const selector = (link.source.filter as Record<string, { value?: string }> | undefined)?.[
       "apache.org:selector-filter:string"
     ];
     let from = startOf(partition, selector?.value ?? "");
-    const pump = (): void => outlet.pump();
-    partition.on("available", pump);
-    outlet.signal.addEventListener("abort", () => partition.off("available", pump));
     return {
+      entity: partition,
       next() {
         const [event] = partition.read(from, 1);
         if (!event) return undefined;
@@ -98,15 +96,14 @@ export class EventHubsBroker implements Broker {
     };
   }
 
-  #admitReader(address: string, outlet: Outlet): void {
-    if ("com.microsoft:epoch" in ((outlet.link.properties as object | undefined) ?? {})) return;
-    const readers = (this.#readers.get(address) ?? []).filter(({ signal }) => !signal.aborted);
+  #admitReader(address: string, ended: AbortSignal): void {
+    const readers = (this.#readers.get(address) ?? []).filter(({ aborted }) => !aborted);
     if (readers.length >= MAX_READERS_WITHOUT_EPOCH)
       throw new Refusal(
         "amqp:resource-limit-exceeded",
         `A consumer group allows ${MAX_READERS_WITHOUT_EPOCH} receivers on a partition, and ${address} has them.`,
       );
-    this.#readers.set(address, [...readers, outlet]);
+    this.#readers.set(address, [...readers, ended]);
   }
 
   #admitRuntimeCall(): void {

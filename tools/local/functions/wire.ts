@@ -2,8 +2,7 @@
 import { stringify } from "lossless-json";
 import rhea, { type Message } from "rhea";
 import { dotNetId, dotNetProperties } from "../amqp/dotnet";
-import { TypedBody } from "../amqp/exact";
-import { bodyOf } from "../amqp/messages";
+import { bodyOf, TypedBody } from "../amqp/messages";
 import type { Binding, TypedData } from "./protocol";
 
 const BINDING_DATA = {
@@ -78,7 +77,7 @@ export function eventBodies(binding: Binding, events: readonly Message[]): Typed
     : { collectionString: { string: all.map(String).filter(Boolean) } };
 }
 
-// It goes before `dataType` (the host's GeneralScriptBindingProvider).
+// A deferred binding takes precedence over `dataType` (the host's GeneralScriptBindingProvider).
 function isDeferred(binding: Binding): boolean {
   return binding.properties?.supportsDeferredBinding === "true";
 }

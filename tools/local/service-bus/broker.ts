@@ -1,8 +1,8 @@
-import rhea, { type Message } from "rhea";
+import rhea, { type Message, type Sender } from "rhea";
 import type { Access } from "../access";
-import { notImplemented, Refusal, unbatch } from "../amqp/messages";
-import { authorise, notFound } from "../amqp/refusals";
-import type { Broker, Outlet, Source } from "../amqp/server";
+import { unbatch } from "../amqp/messages";
+import { authorise, notFound, notImplemented, Refusal } from "../amqp/refusals";
+import type { Broker, Source } from "../amqp/server";
 import type { Credits } from "./credits";
 import { type Copy, MAX_TTL, NEVER, type Subscription } from "./subscription";
 import type { Topic } from "./topic";
@@ -28,17 +28,15 @@ export class ServiceBusBroker implements Broker {
     return (messages) => this.topic.publish(messages, principal);
   }
 
-  openSource(address: string, principal: string | undefined, outlet: Outlet): Source {
+  openSource(address: string, principal: string | undefined, link: Sender): Source {
     const subscription = this.#subscription(address, principal);
-    const pump = (): void => outlet.pump();
-    subscription.on("available", pump);
-    outlet.signal.addEventListener("abort", () => subscription.off("available", pump));
     return {
+      entity: subscription,
       next() {
         const lock = subscription.take();
         if (!lock) return undefined;
         // Receive-and-delete.
-        if (outlet.link.snd_settle_mode === SETTLED_ON_SEND) subscription.complete(lock.token);
+        if (link.snd_settle_mode === SETTLED_ON_SEND) subscription.complete(lock.token);
         return {
           message: stamped(lock.copy, lock.copy.deliveryCount - 1, lock.until),
           tag: guidBytes(rhea.string_to_uuid(lock.token)),

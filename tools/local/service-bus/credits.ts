@@ -1,4 +1,4 @@
-import { serverBusy } from "../amqp/throttle";
+import { serverBusy } from "../amqp/refusals";
 
 const PER_PERIOD = 1_000;
 const PERIOD_MS = 1_000;

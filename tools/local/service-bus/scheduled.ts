@@ -1,6 +1,5 @@
 import rhea, { type Message, type Typed } from "rhea";
-import { Peeks } from "./peeks";
-import type { Copy, Enqueued } from "./subscription";
+import { type Copy, type Enqueued, Peeks } from "./subscription";
 
 const SCHEDULED_STATE = 2;
 // The time is only the earliest: "the actual time depends on the queue's workload" (Azure/azure-sdk-for-net#18588).

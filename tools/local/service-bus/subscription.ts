@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { Message } from "rhea";
 import type { Credits } from "./credits";
-import { Peeks } from "./peeks";
 
 export const MAX_TTL = 0xffff_ffff;
 /** The expiry of a message with no time to live: .NET's last moment. */
@@ -31,6 +30,26 @@ interface SubscriptionOptions {
   readonly maxDeliveryCount: number;
   readonly keepsExpired: boolean;
   readonly credits: Credits;
+}
+
+const SHORT_EVERY = 3;
+
+/**
+ * What a peek shows. Service Bus promises no least number (learn.microsoft.com/azure/service-bus-messaging/message-browsing),
+ * so every third peek that could show several messages shows one.
+ */
+export class Peeks {
+  /** A test can make this many of the next peeks that could show something show nothing. */
+  blind = 0;
+  #several = 0;
+
+  show(copies: Copy[]): Copy[] {
+    if (copies.length > 0 && this.blind > 0) {
+      this.blind--;
+      return [];
+    }
+    return copies.length > 1 && this.#several++ % SHORT_EVERY === 0 ? copies.slice(0, 1) : copies;
+  }
 }
 
 /**
@@ -84,7 +103,8 @@ export class Subscription extends EventEmitter {
       return undefined;
     }
     let copy = this.#waiting.shift();
-    // Only once it is asked for, and dead letters never: learn.microsoft.com/azure/service-bus-messaging/message-expiration
+    // A message expires only once it is asked for, and a dead letter never does.
+    // learn.microsoft.com/azure/service-bus-messaging/message-expiration
     for (; this.deadLetters && copy?.expiresAt && copy.expiresAt <= new Date(); copy = this.#waiting.shift())
       if (this.options.keepsExpired) this.bury(copy, "TTLExpiredException");
     if (!copy) return undefined;

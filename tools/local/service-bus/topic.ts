@@ -9,7 +9,7 @@ import { TYPES } from "../../plan/arm/kinds";
 import { type Node, nodesOf, type RuleInputs } from "../../plan/graph";
 import type { Plan } from "../../plan/plan";
 import { dotNetId, dotNetProperties } from "../amqp/dotnet";
-import { Refusal } from "../amqp/messages";
+import { Refusal } from "../amqp/refusals";
 import { Credits } from "./credits";
 import { Scheduled } from "./scheduled";
 import { type Enqueued, MAX_TTL, Subscription } from "./subscription";
@@ -125,7 +125,8 @@ export class Topic {
   }
 }
 
-// Unlike Event Hubs, and with this odd condition (Azure/azure-sdk-for-js#9850, Azure/azure-sdk-for-python#30140).
+// Unlike Event Hubs, Service Bus refuses a list or a map as a property, and does so with this odd condition
+// (Azure/azure-sdk-for-js#9850, Azure/azure-sdk-for-python#30140).
 function refuseCollections({ application_properties: properties = {} }: Message): void {
   const name = Object.keys(properties).find((each) => Array.isArray(rhea.types.wrap(properties[each]).value));
   if (name !== undefined)
