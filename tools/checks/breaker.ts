@@ -8,7 +8,7 @@ import { foundationOf } from "../plan/components";
 import { whyIdle } from "./canary";
 import { type Check, checked, skipped, type Subject } from "./check";
 
-// A workflow gives a notice's claim back if the sending fails.
+// A workflow gives a notice's claim back if the sending fails, so a claim that lasts this long means that it was sent.
 const SENDING_MS = 5_000;
 const NOT_STOPPED = "Event Grid did not start the workflow, or its role has not spread yet: see its run history.";
 const NOT_SENT = {

@@ -12,7 +12,7 @@ const LISTED = "A delayed message can be seen in the topic, and cancelled";
 const ARRIVES = "A delayed message reaches its tier when it is due, and counts as sent then";
 // Long enough that the send is over before it, or a message that lost its delay would still seem on time.
 const SOON_MS = 5_000;
-// If it cannot be cancelled, it ends as any canary does.
+// The delay of the canary that is cancelled. If the cancel fails, it arrives after this, and no handler sees it.
 const LATE_MS = 3_600_000;
 const MAX_LOOKED_AT = 5_000;
 
@@ -30,7 +30,7 @@ export async function delayChecks(subject: Subject): Promise<Check[]> {
     message.applicationProperties[RESERVED.canary] = message.messageId;
     return message;
   }) as [TopicMessage, TopicMessage];
-  // In one batch, which bears the first one's time on its outside, as a producer's would.
+  // They go in one batch, as a producer's would. Its envelope has the first one's time, which must not apply to the second.
   await sendInBatches(target.topic, [late, soon]);
   return Promise.all([listing(target, late), arrival(subject, tier, soon)]);
 }
@@ -57,7 +57,7 @@ async function arrival(subject: Subject, tier: Tier, message: TopicMessage): Pro
   await setTimeout(SOON_MS);
   const [receipt] = await collect(subject, tier, message.messageId);
   if (!receipt) return checked(ARRIVES, `It did not arrive. ${NOT_ARRIVING}`, "batchDelay");
-  // Both times are the broker's to read, so this machine's clock does not matter.
+  // The broker goes by its own clock for both times, so this machine's does not matter.
   const earlyMs = Number(message.scheduledEnqueueTimeUtc) - Date.parse(receipt.enqueuedAt);
   const early = `Its time is ${earlyMs} ms before it was due. Either it came early, or its delay counts toward target and promoteAfter.`;
   return checked(ARRIVES, earlyMs > 0 && early, "batchDelay");

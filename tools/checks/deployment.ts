@@ -77,7 +77,7 @@ export async function alertMailChecks({ target }: Subject): Promise<Check[]> {
       };
       return group.properties.emailReceivers.map((receiver) => receiverCheck(receiver, basename(id)));
     } catch (error) {
-      // Operators have no role on it, since it can hold the key in `alertWebhook`.
+      // Operators have no role on the action group, since it can hold the key in `alertWebhook`.
       const { statusCode } = fieldsOf(error);
       const cause = typeof statusCode === "number" ? `Azure answered ${statusCode}` : summarise(error);
       const why = `The action group ${basename(id)} could not be read, which takes Reader on it (${cause}).`;

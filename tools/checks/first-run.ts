@@ -18,7 +18,7 @@ type Work = (note: Note) => Promise<void>;
 
 /** Whatever fails is noted. An interruption leaves no time for a destroy, so the stack is then only abandoned. */
 export async function deployed(host: Host, note: Note, interrupted: Promise<void>, work: Work): Promise<void> {
-  // What fails because the stack is taken away says nothing of Azure.
+  // After an interruption nothing more is noted: what fails because the stack is taken away says nothing of Azure.
   let isOver = false;
   const noteUntilOver: Note = (check) => isOver || note(check);
   const whole = async (): Promise<void> => {
@@ -35,7 +35,7 @@ export async function abandon(host: Host, note: Note): Promise<void> {
   await step("Nothing is left behind", note, () => host.abandon());
 }
 
-/** The whole list, once the roles work. */
+/** Waits until the new roles work, and then runs the whole list of checks. */
 export async function exercise(project: Project, host: Host, { explain, note }: RunOptions): Promise<void> {
   const target = await locate({ config: project.stackFile, local: host.isLocal }, { secrets: true });
   const subject = { target, plan: await project.plan(), patienceMs: CANARY_MS };

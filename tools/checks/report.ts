@@ -2,7 +2,7 @@
 import { redact } from "../../functions/runtime/errors/redact";
 import { ASSUMPTIONS, type Check, failuresIn } from "./check";
 
-// A subscription's, a tenant's or a person's. None is a secret, but nobody means to publish one.
+// The id of a subscription, a tenant or a person. None is a secret, but nobody means to publish one.
 const GUID = /\b[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\b/gi;
 
 /** A run on this machine has no `location`. */

@@ -24,10 +24,12 @@ const ACTIONS: Partial<Record<RoleName, readonly string[]>> = {
   "Storage Table Data Reader": ["table/read"],
 };
 
+export type Identity = Readonly<Record<"clientId" | "principalId", string>>;
+
 /** What a plan's role assignments allow. */
 export class Access {
   #grants: { principalId: string; scope: string; actions: readonly string[] }[] = [];
-  #identities: { id: string; clientId: string; principalId: string }[] = [];
+  #identities = new Map<string | undefined, Identity>();
 
   constructor(plan: Plan) {
     this.deploy(plan);
@@ -50,10 +52,7 @@ export class Access {
     const commands = outputsOf(plan).events?.ownerGrant ?? "";
     for (const [, role, principalId = "", scope = ""] of commands.matchAll(/--role "(.+?)".*-id (\S+) --scope "(.+)"/g))
       this.#grants.push({ principalId, scope, actions: ACTIONS[role as RoleName] ?? [] });
-    this.#identities = nodesOf(plan, TYPES.identity).map(({ id, outputs }) => ({
-      id,
-      ...(outputs as { clientId: string; principalId: string }),
-    }));
+    this.#identities = new Map(nodesOf(plan, TYPES.identity).map(({ id, outputs }) => [id, outputs as Identity]));
   }
 
   allows(principal: string | undefined, action: string, resourceId: string): boolean {
@@ -64,12 +63,7 @@ export class Access {
     );
   }
 
-  demand(who: string, principal: string | undefined, action: string, resourceId: string): void {
-    if (!this.allows(principal, action, resourceId))
-      throw new Error(`${who} has no role that allows ${action} on ${resourceId}.`);
-  }
-
-  identity(id: string | undefined): { clientId: string; principalId: string } | undefined {
-    return this.#identities.find((identity) => identity.id === id);
+  identity(id: string | undefined): Identity | undefined {
+    return this.#identities.get(id);
   }
 }

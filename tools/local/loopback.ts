@@ -21,7 +21,7 @@ export async function listen(server: Server, port = 0): Promise<Listening> {
     port: (server.address() as AddressInfo).port,
     async close() {
       const closed = once(server.close(), "close");
-      // With an error, since rhea does not listen for "close", and would go on with its heartbeats for ever.
+      // Each ends with an error, since rhea does not listen for "close", and would go on with its heartbeats for ever.
       for (const socket of sockets) socket.on("error", () => undefined).destroy(new Error("The server has stopped."));
       await closed;
     },

@@ -38,7 +38,7 @@ export async function publishOutputs({ storage, access }: Services, plan: Plan):
   await container.getBlockBlobClient(LOCAL_OUTPUTS.blob).upload(json, Buffer.byteLength(json));
 }
 
-/** An operator of the whole stack if it has one, so that a role that operators lack is missed here too. */
+/** Whom the commands act as: an operator of the whole stack if it has one, so that a missing role fails here too. */
 export function operatorOf(plan: Plan): string {
   const foundations = foundationsOf(outputsOf(plan));
   return (

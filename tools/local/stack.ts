@@ -1,9 +1,7 @@
-import { publishOutputs } from "./operator-view";
 import { EventEmitter, setMaxListeners } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-
 import { BUNDLES } from "../../infra/bundler/bundle-cache";
 import { CODE_DEPLOYMENT, TYPES } from "../plan/arm/kinds";
 import { type Node, nodesOf, type SiteInputs } from "../plan/graph";
@@ -12,7 +10,7 @@ import { Access, DEVELOPER } from "./access";
 import { connectionString } from "./amqp/server";
 import { type ActionGroupInputs, Cloud } from "./cloud";
 import { GridTopic } from "./event-grid/topic";
-import { App, type Code } from "./functions/app";
+import { App, type Release } from "./functions/app";
 import { pause } from "./functions/listener";
 import { Network } from "./functions/network";
 import { ScaleController } from "./functions/scale-controller";
@@ -22,6 +20,7 @@ import type { HttpOutputs } from "./logic/run";
 import { Workflow, type WorkflowInputs } from "./logic/workflow";
 import { LOOPBACK } from "./loopback";
 import { startEventHubs, startServiceBus } from "./messaging";
+import { publishOutputs } from "./operator-view";
 import type { Ports } from "./ports";
 import { plainScript } from "./scripts";
 import { Storage } from "./storage/storage";
@@ -34,7 +33,7 @@ export interface StartOptions {
   readonly instances?: number | "auto";
   /** How long a stop waits while no running call ends, within the host's 10 s. @default a moment */
   readonly stopPatienceMs?: number;
-  /** The last word on an app's environment. */
+  /** Turns an app's settings into its environment. @default the settings as they are */
   readonly environment?: (settings: Record<string, string>, app: string) => Record<string, string>;
   /** Other code than the planned zip. */
   readonly code?: (planned: Buffer, app: string) => Uint8Array;
@@ -128,12 +127,9 @@ export class LocalStack extends EventEmitter<Events> {
       const version = JSON.stringify([hash, site.inputs.siteConfig]);
       if (!hash || this.#deployed.get(site.name) === version) return [];
       this.#deployed.set(site.name, version);
-      const kept = join(plan.root, BUNDLES, hash);
-      const sources = JSON.parse(readFileSync(`${kept}.json`, "utf8")) as string[];
-      const sourceFolders = [...sources.map((source) => dirname(join(plan.root, source))), plan.root];
-      return [{ site, code: { zip: readFileSync(`${kept}.zip`), sourceFolders } }];
+      return { site, hash };
     });
-    await Promise.all(changed.map(async ({ site, code }) => this.#deployApp(site, code, ending)));
+    await Promise.all(changed.map(({ site, hash }) => this.#deployApp(site, plan.root, hash, ending)));
     return changed.map(({ site }) => site.name);
   }
 
@@ -217,11 +213,7 @@ export class LocalStack extends EventEmitter<Events> {
     this.#cleanUps.push(() => ended);
   }
 
-  #deployApp(
-    site: Node<SiteInputs>,
-    { zip, sourceFolders }: Code & { readonly zip: Buffer },
-    ending?: "kill" | "stop",
-  ): Promise<void> | undefined {
+  async #deployApp(site: Node<SiteInputs>, root: string, hash: string, ending?: "kill" | "stop"): Promise<void> {
     const wiring = new Wiring(site, this.services);
     const settings = wiring.environment();
     const env = {
@@ -230,10 +222,18 @@ export class LocalStack extends EventEmitter<Events> {
       AZURE_TOKEN_CREDENTIALS: "dev",
       ...(this.options.environment?.(settings, site.name) ?? settings),
     };
+    const zip = readFileSync(join(root, BUNDLES, `${hash}.zip`));
+    const sources = JSON.parse(readFileSync(join(root, BUNDLES, `${hash}.json`), "utf8")) as string[];
     const app = this.apps.get(site.name);
-    if (app) this.#scaling.scalers.set(app, wiring.scalers);
-    const code = { zip: this.options.code?.(zip, site.name) ?? zip, sourceFolders };
-    return app?.deploy(code, { env, listen: (listener) => wiring.listen(listener) }, ending);
+    if (!app) return;
+    this.#scaling.scalers.set(app, wiring.scalers);
+    const release: Release = {
+      zip: this.options.code?.(zip, site.name) ?? zip,
+      sourceFolders: [...sources.map((source) => dirname(join(root, source))), root],
+      env,
+      listen: (listener) => wiring.listen(listener),
+    };
+    await app.deploy(release, ending);
   }
 
   async #route(method: string, url: URL, body: unknown): Promise<HttpOutputs> {

@@ -4,7 +4,7 @@ import { CHECKPOINT_CONTAINER, CONNECTIONS } from "../../functions/contract/sett
 import { TYPES } from "../plan/arm/kinds";
 import { type Node, nodesOf, type SiteInputs } from "../plan/graph";
 import type { Plan } from "../plan/plan";
-import type { Access } from "./access";
+import type { Access, Identity } from "./access";
 import { connectionString } from "./amqp/server";
 import type { GridTopic } from "./event-grid/topic";
 import type { Hub } from "./event-hubs/hub";
@@ -17,7 +17,6 @@ import { listenToTimer } from "./functions/timer-listener";
 import type { Namespace } from "./messaging";
 import type { Topic } from "./service-bus/topic";
 import type { Storage } from "./storage/storage";
-import { unsignedToken } from "./token";
 
 export interface Services {
   readonly plan: Plan;
@@ -36,7 +35,7 @@ export class Wiring {
   /** By function, once its trigger has been connected. */
   readonly scalers = new Map<string, Scaler>();
   readonly #settings: Readonly<Record<string, string>>;
-  readonly #identity: { clientId: string; principalId: string };
+  readonly #identity: Identity;
   readonly #groups = new Map<string, ConsumerGroupListener>();
 
   constructor(
@@ -122,7 +121,7 @@ export class Wiring {
     }
   }
 
-  // Empty for a connection that only the host uses.
+  /** A connection's local address, or none for a connection that only the host uses. */
   #local(name: string): string[] {
     const { serviceBus, eventHubs, storage, access, grids, origin } = this.services;
     const { principalId } = this.#identity;
@@ -173,6 +172,18 @@ export class Wiring {
   }
 
   #demand(action: string, resourceId: string): void {
-    this.services.access.demand(this.site.name, this.#identity.principalId, action, resourceId);
+    if (!this.services.access.allows(this.#identity.principalId, action, resourceId))
+      throw new Error(`${this.site.name} has no role that allows ${action} on ${resourceId}.`);
   }
+}
+
+/**
+ * What stands in for a managed identity's token: the claims that name the caller and the audience
+ * (learn.microsoft.com/entra/identity-platform/access-token-claims-reference), with no signature. So no real service
+ * accepts it.
+ */
+function unsignedToken(scope: string, { clientId, principalId }: Identity): string {
+  const claims = { aud: scope.replace(/\/\.default$/, ""), oid: principalId, sub: principalId, appid: clientId };
+  const parts = [{ alg: "none", typ: "JWT" }, claims];
+  return `${parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".")}.`;
 }

@@ -76,14 +76,14 @@ export class Instance<Triggers = unknown> {
     const worker = this.#worker;
     if (worker) await this.#whileAlive(worker.process, worker.runtime.ports.shutdown.interrupt());
     this.worker?.end();
-    // The host settles what its worker had.
+    // The host lives on until it has settled the messages that its worker had.
     while (this.busy > 0) await sleep(this.host.clock, RESTART_MS);
     this.host.end();
   }
 
   async #invoke(call: (triggers: Triggers) => Promise<unknown>): Promise<boolean> {
     const { process, triggers } = await this.#loading;
-    // A frozen worker does not hear of it yet.
+    // This waits while the worker is frozen, since it would not hear of the call until then.
     await this.#whileAlive(process, sleep(process.clock, 0));
     return process.isAlive && this.#whileAlive(process, call(triggers));
   }
@@ -100,7 +100,7 @@ export class Instance<Triggers = unknown> {
     });
   }
 
-  /** `earlier` is what ended the last one. */
+  /** `earlier` is what ended the worker before it. */
   async #startWorker(afterMs: number, earlier?: string): Promise<Worker<Triggers>> {
     await sleep(this.host.clock, afterMs);
     const process = this.cloud.startProcess(`${this.host.name} ${this.cloud.newId()}`);

@@ -10,13 +10,13 @@ import type { MemoryCloud } from "./cloud";
 import type { MemoryQueue } from "./queue";
 import type { ItemStores, MemoryTable } from "./storage";
 
-// Of a tier's retries and of its lines. With more, a look at them all would cost more than the ticks that it saves.
+// The most retries, and the most keys' lines, to look at in a tier. More would cost more than the ticks that they save.
 const MAX_EXAMINED = 100;
 
 // How far ahead a window is followed, in the watcher's intervals.
 const WINDOW_LOOKS = 40;
 
-/** `everyMs` is the watcher's interval. Where there is no telling, it is by then. */
+/** `everyMs` is the watcher's interval. Work whose time cannot be told is taken to come within one interval. */
 export async function nextWorkAt(queue: MemoryQueue, cloud: MemoryCloud, everyMs: number): Promise<number> {
   const now = cloud.clock.now();
   const { tiers } = queue.plan.watched;
@@ -30,7 +30,7 @@ export async function nextWorkAt(queue: MemoryQueue, cloud: MemoryCloud, everyMs
     const stores = cloud.storesOf(tier.tier);
     times.push(firstTimeIn(stores.table, INDEXES.look));
     if (!isRunnable(tier, now)) continue;
-    // It may have to be promoted, or lack its ticket.
+    // A waiting message may have to be promoted, or may lack its ticket.
     if (queue.topic.subscription(tier.subscription).counts.active > 0) times.push(now + everyMs);
     times.push(await nextFeedAt(tier, stores, now, everyMs));
   }
@@ -76,7 +76,7 @@ function nextAtOf(stop: KeyStop, { retryForMs }: WatchedTier, now: number, every
   return Math.min(hold.nextTrialAt, overdueAt);
 }
 
-/** In a partition whose keys begin with a time. */
+/** The earliest time in a partition whose keys begin with a time. */
 function firstTimeIn(table: MemoryTable, partition: string): number {
   const first = table.partitions.get(partition)?.keys[0];
   return first === undefined ? Infinity : parseInt(first);

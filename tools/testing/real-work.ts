@@ -94,7 +94,7 @@ export class RealWork {
     const call = calls.getStore();
     if (!call || call.state.kind === "ended") return wait;
     call.simulatedWaits++;
-    // It has not hung after all.
+    // A call that was taken to hang has shown that it is alive.
     this.#set(call, "awaited");
     try {
       return await wait;

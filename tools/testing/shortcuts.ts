@@ -27,13 +27,13 @@ export function startQuickWatcher(queue: MemoryQueue, cloud: MemoryCloud): void 
   });
 }
 
-/** Until time alone can give the watcher work, or a message arrives, is parked or is marked. */
+/** Waits until time alone can give the watcher work, or a message arrives, is parked or is marked. */
 async function rest(queue: MemoryQueue, cloud: MemoryCloud, everyMs: number): Promise<void> {
   const { clock } = cloud;
   const tables = [cloud.marks, ...queue.plan.tiers.map(({ name }) => cloud.storesOf(name).table)];
   const change = Promise.race([queue.topic.nextArrival(), ...tables.map((table) => table.nextWrite())]);
   const dueAt = await nextWorkAt(queue, cloud, everyMs);
-  // The timer's next tick follows the rest, and may be at that very time.
+  // The rest ends 1 ms early, since the watcher then waits for its timer's next tick, which may be at that very time.
   const restMs = Math.min(UPKEEP_EVERY_MS, dueAt - clock.now()) - 1;
   if (restMs > 0) await settlesWithin(change, restMs, clock);
 }

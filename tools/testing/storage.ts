@@ -258,7 +258,7 @@ export class ItemStores {
   readonly blobs = new MemoryBlobs();
   readonly breakerNote = new MemoryBreakerNote();
   readonly drainMark = new MemoryDrainMark();
-  /** With no process between, for one who only looks. */
+  /** Reached directly, with no process and so no delay or fault, for a test that only looks. */
   readonly parking: ParkingStore;
 
   constructor(private readonly ports: ParkingPorts) {

@@ -4,7 +4,7 @@ import { ManagedIdentityCredential } from "@azure/identity";
 import { type HandlerContext, type Message, PermanentError, type StreamEvent } from "../../../functions";
 import type { Arrival } from "../../drills/rig/payload";
 
-/** Nothing runs there, so it keeps every report in order, and no service has to be deployed to hear them. */
+/** A paused tier. It keeps every report in order, so no service has to be deployed to hear them. */
 export const LEDGER = "ledger";
 export const CONSUMER = "orders";
 
@@ -24,7 +24,7 @@ export interface Report extends Arrival {
   readonly body: string;
   readonly contentType: string | undefined;
   readonly release: number;
-  /** Of its reads. */
+  /** The HTTP status of each of its `reads`. */
   readonly statuses: readonly number[];
 }
 

@@ -50,7 +50,7 @@ export class Project {
       "switchyard:tags": operator && { [OWNER_TAG]: operator.id },
       "switchyard:handler": "handler.ts",
       "switchyard:tiers": [
-        // First, and not by Priority, or the canaries that could reach it would be skipped.
+        // A canary that could reach a paused tier is skipped. So this tier comes first, and matches on a property of its own.
         { name: LEDGER, match: { Ledger: "yes" }, maxInstances: 1, paused: true },
         { name: "high", ...TIER },
         { name: "low", ...TIER, handler: "low.ts" },

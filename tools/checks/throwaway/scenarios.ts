@@ -13,7 +13,7 @@ const CONTENT_TYPE = "application/vnd.first-run+json";
 const LONG_JOB_MS = 5 * 60_000;
 /** When the jobs end that a stop meets, in seconds. The long one is first, so it has begun once any other has ended. */
 const ENDINGS = [60, ...Array.from({ length: 19 }, (_, index) => 5 + index)];
-// Of the host's 10, since the last job that ended before the stop may have been a second or two before it.
+// The host gives 10 s. We ask for less, since the last job to end before the stop may have ended a second or two earlier.
 const GRACE_SECONDS = 8;
 
 /** The platform runs the scaler out of sight, but with the app's identity. So the handler makes the scaler's requests. */
@@ -81,7 +81,7 @@ export async function stop(session: Session): Promise<Check[]> {
   let wentOn: boolean | undefined;
   let seconds: number;
   try {
-    // The workflow would stop it too, but later, and those seconds would pass for the host's.
+    // The app is stopped directly. The workflow would do it later, and that delay would be counted as the host's grace.
     const stopping = target.manage(`${low.appId}/stop`, SITES_API_VERSION, {});
     await Promise.all([stopping, openBreaker(target, low, "a first run")]);
     wentOn = await waitFor(now + 1_000 * (Math.max(...ENDINGS) + 10) - Date.now(), hasLongJobEnded);

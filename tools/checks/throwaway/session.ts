@@ -87,7 +87,7 @@ export class Session {
   async judge(check: string, sent: readonly Sent[], judgement: Judgement = {}): Promise<Check> {
     const { holds = true, detail = "", poisoned: expectedPoisoned = 0, maxRepeated = Infinity } = judgement;
     const tier = tiersOf(this.target.outputs).find(({ name }) => name === sent[0]?.app);
-    // Or a repeat that is still to come would be missed.
+    // The tier has to be empty first, since a message that is still in it may be a repeat.
     if (tier)
       await this.until(`${tier.name} is empty`, async () => !(await this.target.subscription(tier).peek(0n, 1))[0]);
     // A report stands for its item only if the bytes are the same.
@@ -108,7 +108,7 @@ export class Session {
 
   #item(app: string, request: Request): Sent {
     const ref = `item-${++this.#refs}`;
-    // With spaces, which would not survive being parsed and written again.
+    // The JSON is indented, so that a body which was parsed and written again on its way shows as changed.
     return { ref, app, bytes: Buffer.from(JSON.stringify({ ref, ...request }, null, 1)) };
   }
 

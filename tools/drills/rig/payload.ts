@@ -42,7 +42,7 @@ export interface Arrival {
   readonly properties?: Readonly<Record<string, string>>;
   /** Another request for the item was still open when this one came. */
   readonly overlapped: boolean;
-  /** Of the process that sent it. */
+  /** The id of the process that sent it. */
   readonly pid?: number;
   readonly at: number;
 }

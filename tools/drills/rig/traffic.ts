@@ -31,7 +31,7 @@ export class Traffic {
   readonly #bus: ServiceBusClient | undefined;
   readonly #topic: ServiceBusSender | undefined;
   readonly #hub: EventHubProducerClient | undefined;
-  #producer: QueueProducer | undefined;
+  #producer: QueueProducer<string> | undefined;
   #events = 0;
   #refs = 0;
 
@@ -51,7 +51,7 @@ export class Traffic {
     return this.#topic;
   }
 
-  get producer(): QueueProducer {
+  get producer(): QueueProducer<string> {
     const { serviceBus, storage } = this.stack.addresses;
     const { order = [], outcomes } = outputsOf(this.stack.plan).messages ?? {};
     const address = { connectionString: serviceBus ?? "", storage: outcomes ? storage : undefined };

@@ -8,16 +8,17 @@ import { Instance, type InstanceOptions } from "./instance";
 import type { HostJson } from "./listener";
 import { unpack } from "./unpack";
 
-export interface Code {
+/** What a deployment brings: the code, and what follows from the app's settings. */
+export interface Release extends Pick<InstanceOptions, "env" | "listen"> {
   readonly zip: Uint8Array;
-  /** Where on this machine the modules in it are. */
+  /** Where on this machine the modules in the zip are. */
   readonly sourceFolders: readonly string[];
 }
 
-/** What follows from an app's settings. */
-export type Configuration = Pick<InstanceOptions, "env" | "listen">;
+/** The part of an instance's options that a deployment sets. */
+type Deployed = Pick<InstanceOptions, "env" | "listen" | "folder" | "host" | "ingest">;
 
-export interface AppOptions extends Omit<InstanceOptions, "folder" | "host" | "ingest" | keyof Configuration> {
+export interface AppOptions extends Omit<InstanceOptions, keyof Deployed> {
   readonly id: string;
   readonly name: string;
   readonly scratch: string;
@@ -34,7 +35,7 @@ export class App {
   failure: string | undefined;
   #running = true;
   #wanted = 1;
-  #code: (Pick<InstanceOptions, "folder" | "host" | "ingest"> & Configuration) | undefined;
+  #code: Deployed | undefined;
   #queue: Promise<unknown> = Promise.resolve();
 
   constructor(readonly options: AppOptions) {}
@@ -52,7 +53,7 @@ export class App {
    * Flex kills running calls, with no hook, and their locks are left to expire (docs: flex-consumption-site-updates.md).
    * To `stop` them instead lets them finish, or hands their work back. A stopped app stays stopped.
    */
-  deploy({ zip, sourceFolders }: Code, configuration: Configuration, ending: "kill" | "stop" = "kill"): Promise<void> {
+  deploy({ zip, sourceFolders, ...configuration }: Release, ending: "kill" | "stop" = "kill"): Promise<void> {
     return this.#change(async () => {
       const folder = mkdtempSync(join(this.options.scratch, "app-"));
       const files = unzipSync(zip);
@@ -96,13 +97,13 @@ export class App {
     });
   }
 
-  /** The platform replaces it. */
+  /** Kills one instance, which is then replaced, as on Azure. */
   killInstance(index: number): Promise<void> {
     return this.#change(() => this.instances.splice(index, 1)[0]?.kill());
   }
 
-  async shutDown(): Promise<void> {
-    await this.#change(async () => {
+  shutDown(): Promise<void> {
+    return this.#change(async () => {
       this.#code = undefined;
       await Promise.all(this.instances.splice(0).map((instance) => instance.kill()));
     });

@@ -29,7 +29,7 @@ export class ConsumerGroupListener {
     listener.stopping.addEventListener("abort", () => {
       this.#members.splice(this.#members.indexOf(listener), 1);
       for (const owner of this.#owners.values()) if (owner.listener === listener) owner.lost.abort();
-      // Later, so that a stop of the whole app hands nothing over.
+      // Balanced a tick later, so that when the whole app stops, no partition goes to an instance that is about to stop.
       setImmediate(() => this.#balance());
     });
     this.#balance();

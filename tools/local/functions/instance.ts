@@ -22,7 +22,7 @@ export interface InstanceOptions extends WorkerOptions, HostLogOptions {
 const CRASHES_BEFORE_RECYCLE = 3;
 // The host waits this long for running calls before it ends the worker: FunctionInvocationDispatcherShutdownManager.
 const STOP_GRACE_MS = 10_000;
-// Less patient than the host, or every stop would wait out the calls that an open breaker holds.
+// By default a stop gives up sooner than the host's, which would always wait out the calls that an open breaker holds.
 const STOP_PATIENCE_MS = 1_500;
 const EVICTION_GRACE_MS = 500;
 const DRAIN_LOOK_MS = 50;
@@ -37,7 +37,7 @@ export class Instance {
   #worker: WorkerProcess;
   #listening = new AbortController();
   readonly #dead = new AbortController();
-  /** Its workers share it, one after another, and no other instance sees it. */
+  /** A temporary folder that its workers share, one after another, and that no other instance sees. */
   readonly #disk: string;
   #ending = false;
   #crashes = 0;

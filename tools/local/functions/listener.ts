@@ -26,7 +26,7 @@ export interface HostJson {
   };
 }
 
-// Stands for the network's delay, without which a redelivery would never let go of this process.
+// Stands for the network's delay. Without it, an item that cannot be bound would be redelivered in a loop that never yields.
 const ROUND_TRIP_MS = 20;
 
 /** The lease on a blob that lets one of an app's instances run its timer. It outlasts instances and deployments. */

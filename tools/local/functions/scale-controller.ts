@@ -1,17 +1,11 @@
 import type { Scale } from "../../plan/graph";
+import type { App } from "./app";
 import type { Scaler } from "./scalers";
-
-export interface Scalable {
-  readonly running: boolean;
-  readonly options: { readonly scale: Scale; readonly log: (text: string) => void };
-  instancesOf(name: string): readonly unknown[];
-  scaleFunction(name: string, count: number): Promise<void>;
-}
 
 // These spare the machine. Azure's limits are the app's own, and the region's cores.
 const MAX_FOR_A_FUNCTION = 4;
 const MAX_ADDED_IN_ALL = 12;
-// Azure does not publish its own. This keeps processes from starting and ending with every burst.
+// Azure does not publish how long it keeps an instance. This keeps processes from starting and ending with every burst.
 const MIN_HOLD_MS = 5_000;
 
 /**
@@ -20,7 +14,7 @@ const MIN_HOLD_MS = 5_000;
  */
 export class ScaleController {
   /** By app, its functions' scalers. */
-  readonly scalers = new Map<Scalable, ReadonlyMap<string, Scaler>>();
+  readonly scalers = new Map<App, ReadonlyMap<string, Scaler>>();
   readonly #scaledOutAt = new WeakMap<Scaler, number>();
 
   /** Asks every scaler once. Nothing goes below the one instance that an app starts with. */

@@ -37,7 +37,7 @@ export function hubScaler(
 ): Scaler {
   const { maxEventBatchSize = 100, targetUnprocessedEventThreshold = maxEventBatchSize } =
     host.extensions?.eventHubs ?? {};
-  // Only these lighten the busiest instance: a third one for four partitions would not.
+  // The counts of instances that lighten the busiest one's load. For four partitions, three are no better than two.
   const useful = partitions.map((_, index) => Math.ceil(partitions.length / (index + 1)));
   return {
     holdMs: 180_000,

@@ -69,7 +69,7 @@ async function terminate(): Promise<void> {
 
 async function main(): Promise<void> {
   endWithParent();
-  // As in FunctionEnvironmentReloadHandler: too late for whatever Node reads as it starts.
+  // As in FunctionEnvironmentReloadHandler, the settings come too late for whatever Node reads as it starts.
   Object.assign(process.env, await json(process.stdin));
   // As in the real one's Worker.ts, before any of the app's code.
   process.on("uncaughtException", (error) => {

@@ -7,6 +7,14 @@ import { plainScript } from "../scripts";
 export const SERVICES = ["blob", "queue", "table"] as const;
 export type Service = (typeof SERVICES)[number];
 
+const FLAGS = [
+  "--silent",
+  "--inMemoryPersistence",
+  "--skipApiVersionCheck",
+  "--disableTelemetry",
+  "--disableProductStyleUrl",
+];
+
 export interface Azurite {
   readonly ports: Readonly<Record<Service, number>>;
   stop(): Promise<void>;
@@ -18,31 +26,18 @@ export async function startAzurite(
   scratch: string,
   fixed?: Azurite["ports"],
 ): Promise<Azurite> {
-  const flags = [
-    "--silent",
-    "--inMemoryPersistence",
-    "--skipApiVersionCheck",
-    "--disableTelemetry",
-    "--disableProductStyleUrl",
-  ];
-  const child = fork(
-    require.resolve("azurite/dist/src/azurite.js"),
-    [
-      ...flags,
-      ...SERVICES.flatMap((service) => [
-        `--${service}Host`,
-        LOOPBACK,
-        `--${service}Port`,
-        String(fixed?.[service] ?? 0),
-      ]),
-    ],
-    {
-      execArgv: ["--require", plainScript("tools/local/storage/azurite-preload.ts", scratch)],
-      cwd: scratch,
-      env: { ...process.env, AZURITE_ACCOUNTS: accounts.map((account) => `${account}:${key}`).join(";") },
-      stdio: ["ignore", "pipe", "inherit", "ipc"],
-    },
-  );
+  const addresses = SERVICES.flatMap((service) => [
+    `--${service}Host`,
+    LOOPBACK,
+    `--${service}Port`,
+    String(fixed?.[service] ?? 0),
+  ]);
+  const child = fork(require.resolve("azurite/dist/src/azurite.js"), [...FLAGS, ...addresses], {
+    execArgv: ["--require", plainScript("tools/local/storage/azurite-preload.ts", scratch)],
+    cwd: scratch,
+    env: { ...process.env, AZURITE_ACCOUNTS: accounts.map((account) => `${account}:${key}`).join(";") },
+    stdio: ["ignore", "pipe", "inherit", "ipc"],
+  });
 
   const ports: Partial<Record<string, number>> = {};
   const output = child.stdout as NodeJS.ReadableStream;

@@ -1,4 +1,3 @@
-import { OUTCOMES_TABLE } from "../../../functions/contract/outcome";
 import { randomBytes } from "node:crypto";
 import { AzureNamedKeyCredential, generateTableSas, TableClient } from "@azure/data-tables";
 import {
@@ -13,6 +12,7 @@ import {
   QueueSASPermissions,
   StorageSharedKeyCredential as QueueCredential,
 } from "@azure/storage-queue";
+import { OUTCOMES_TABLE } from "../../../functions/contract/outcome";
 import { TYPES } from "../../plan/arm/kinds";
 import { nodesOf } from "../../plan/graph";
 import type { Plan } from "../../plan/plan";
@@ -64,7 +64,7 @@ export class Storage {
     return Object.values(this.azurite.ports);
   }
 
-  /** A foundation's. Where the queue and the stream have one each, producers need that with the results. */
+  /** The account for a foundation's data. If the queue and the stream have one each, it is the one with the results. */
   get dataAccount(): string {
     const store = (prefix: string): Store | undefined => this.stores.find(({ name }) => name.startsWith(prefix));
     return (store(OUTCOMES_TABLE) ?? store("poison-"))?.account ?? "";
