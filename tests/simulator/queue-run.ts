@@ -110,6 +110,8 @@ export class QueueRun extends Run {
     if (this.pauses.some(({ tier, key, to }) => tier === item.tier && key === item.key && to > this.now))
       return "paused";
     if (["broken", "unreachable"].includes(item.nature?.kind)) return item.nature.kind;
+    // docs/priorities.md: a promoted message runs under the timeout of the tier above.
+    if (item.calls.some(({ tier, result }) => tier !== item.tier && result === "timeout")) return "promoted";
     return (
       item.after?.some(
         (member) => this.reasonToWait(member) || member.ttlMs || !member.isAccepted || member.droppedAt,

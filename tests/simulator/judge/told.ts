@@ -23,7 +23,10 @@ export function judgeFalseAlarms(facts, verdict) {
   const isAnyWaiting = [...run.places.values()].flat().some(({ place }) => place === "parked");
   const isOver =
     !isAnyWaiting &&
-    calls.every((call) => call.end < from || succeeded(call) || call.end === Infinity) &&
+    // A message is stalled until the try that succeeds, and not only until its last failure.
+    calls.every(
+      (call) => call.end < from || call.item.calls.every((each) => succeeded(each) || each.end === Infinity),
+    ) &&
     !facts.hadFault(from, run.endedAt);
   // Only successes end a stall of keys.
   const lastCalls = new Map(calls.map((call) => [`${call.tier} ${call.item.key}`, call]));
