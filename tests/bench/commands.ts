@@ -72,8 +72,8 @@ function findAmong(count) {
       while ((await target.outcomes.get("order-7"))?.state !== "poisoned") await setTimeout(100);
       const timeToFind = async () => {
         const began = performance.now();
-        const found = await find(target, "order-7", String);
-        await find(target, "never", String);
+        const found = await find(target, "order-7");
+        await find(target, "never");
         if (!found.ref) throw new Error(`Its record was not found: ${found.summary}`);
         return performance.now() - began;
       };

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { CredentialUnavailableError } from "@azure/identity";
 import { ServiceBusError } from "@azure/service-bus";
 import { RestError } from "@azure/storage-blob";
-import { explain } from "../../tools/cli/explain";
+import { explain } from "../../tools/operate/explain";
 import { TYPES } from "../../tools/plan/arm/kinds";
 import { cli, folderWith, ROOT, stackFile, startCli } from "../helpers/project";
 

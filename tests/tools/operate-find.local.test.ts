@@ -32,7 +32,7 @@ const HANDLER = `
 
 let dev, path, target, bus, hub;
 const run = (...args) => cli(...args, "--local", "--config", path);
-const lookFor = (id, options) => find(target, id, String, options);
+const lookFor = (id, options) => find(target, id, options);
 const until = (id, state) => eventually(() => lookFor(id).then((found) => found.state === state && found));
 const bytes = (body) => Buffer.from(JSON.stringify(body));
 const bodyOf = async (ref) => JSON.parse(atob((await itemOf(target, { refs: [ref] })).body));
@@ -95,7 +95,7 @@ test("peek and status show waiting and delayed messages, and take none", async (
   expect((await run("peek", "night")).stdout).toMatch(
     /w1 +│ waiting .*"text":"\\u009b".*later │ delayed, due in .*1 byte, not text.*3 waiting messages, and 1 delayed message\.\nnight is paused/s,
   );
-  expect((await statusOf(target, String)).tiers).toMatchObject([
+  expect((await statusOf(target)).tiers).toMatchObject([
     { delayed: 1 },
     { delayed: 0, nextDueAt: null },
     { backlog: 3, delayed: 1, nextDueAt: scheduledEnqueueTimeUtc.toISOString() },
@@ -105,7 +105,7 @@ test("peek and status show waiting and delayed messages, and take none", async (
 });
 
 test("status shows each tier's rate and each schedule's next firing", async () => {
-  const { tiers, schedules } = await statusOf(target, String);
+  const { tiers, schedules } = await statusOf(target);
   expect(tiers.map(({ rates, slowStart }) => [rates, slowStart])).toEqual([
     [[], null],
     [[], null],
@@ -139,7 +139,7 @@ test("find gives a message's state, its error or result, and its history", async
     { state: "poisoned", app: "unrouted", ref: expect.stringMatching(/^unrouted:unrouted:/) },
     { state: "unknown", complete: true },
   ]);
-  const errors = async () => (await statusOf(target, String)).tiers[0].errors.map(({ text }) => text).sort();
+  const errors = async () => (await statusOf(target)).tiers[0].errors.map(({ text }) => text).sort();
   await eventually(async () => (await errors()).length === 2);
   expect(await errors()).toEqual(["Error: busy", "PermanentError: no customer 7"]);
 });
@@ -237,7 +237,7 @@ test("an event is found by either id, for each consumer, and can be edited", asy
     async () =>
       (await lookFor(id)).sightings.map(({ app, state }) => `${app} ${state}`).join() === "audit waiting,orders done",
   );
-  await eventually(async () => (await statusOf(target, String)).consumers.some(({ perSecond }) => perSecond > 0));
+  await eventually(async () => (await statusOf(target)).consumers.some(({ perSecond }) => perSecond > 0));
   expect((await lookFor(id.replace(/^\d+/, "1"))).state).toBe("unknown");
 
   await expect(redriveEdited(target, poisoned.ref, bytes({}), { to: "low" })).rejects.toThrow("to no tier");

@@ -36,7 +36,7 @@ let log = "";
 const run = (...args) => cli(...args, "--local", "--config", path);
 const json = async (...args) => JSON.parse((await run(...args, "--json")).stdout);
 const seen = (n) => log.match(new RegExp(`saw ${n}\\b`, "g"))?.length ?? 0;
-const status = () => statusOf(target, String);
+const status = () => statusOf(target);
 const breakerOf = async (workload) => (await readBreaker(target.table(workload))).kind;
 const publish = (partitionId, ...bodies) =>
   hub.sendBatch(
@@ -159,7 +159,7 @@ test("AMQP values are kept, and their batch is redriven, even if the skip is int
 test("an event is skipped although the app's code does not load", async () => {
   writeFileSync(BROKEN, "");
   await expect(stack.apps.get(orders.key).killInstance(0)).rejects.toThrow("did not start");
-  expect((await statusOf(target, String)).consumers[0].state).toBe("broken");
+  expect((await statusOf(target)).consumers[0].state).toBe("broken");
   await publish("1", { n: 31 }, { n: 32 });
   const skipped = await eventually(() =>
     skip(target, orders, { partitionId: "1", say: () => rmSync(BROKEN, { force: true }) }).catch((error) => {

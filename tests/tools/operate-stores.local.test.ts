@@ -206,10 +206,10 @@ test("a key's drop accounts for all that it counted, and for what it could not c
 });
 
 test("status names a key that floods, and counts its messages in one state", async () => {
-  const before = (await statusOf(target, String)).tiers[1];
+  const before = (await statusOf(target)).tiers[1];
   for (const key of ["quiet", "loud", "loud"])
     await target.parking(night).put({ ...parked(poisoned(night, "busy"), { kind: "ready" }), key });
-  const [, tier] = (await statusOf(target, String)).tiers;
+  const [, tier] = (await statusOf(target)).tiers;
   expect(tier).toMatchObject({ waiting: before.waiting, parked: 3, backlog: before.backlog + 3 });
   expect(tier.limits.join(" ")).toContain('2 busy keys: "loud" (2 parked), "quiet" (1 parked)');
   for (const key of ["quiet", "loud"])
@@ -380,11 +380,11 @@ describe("a key that has parked messages", () => {
       { key: "other", parked: 1, paused: false, held: true, error: "Error: 503", nextTrialAt: expect.any(String) },
     ]);
     expect((await run("keys")).stdout).toContain(`${JSON.stringify(key)} │ 2      │ 1        │ paused`);
-    const [, status] = (await statusOf(target, String)).tiers;
+    const [, status] = (await statusOf(target)).tiers;
     expect(status).toMatchObject({ heldKeys: 1, pausedKeys: 1 });
     expect(status.limits.join(" ")).toContain('1 held key: "other" (Error: 503)');
-    expect((await find(target, records[0].id, String)).summary).toContain("which is paused");
-    expect((await find(target, records[2].id, String)).summary).toContain("which is held (Error: 503)");
+    expect((await find(target, records[0].id)).summary).toContain("which is paused");
+    expect((await find(target, records[2].id)).summary).toContain("which is held (Error: 503)");
   });
 
   test("has them shown by peek, page by page", async () => {
@@ -431,10 +431,10 @@ test("send gives each message the key in its field, and sends none if one is too
 test("a parked message is counted and found, but is no failure", async () => {
   const record = parked(poisoned(high, "parked"), dueAt(Date.now() + HOUR_MS));
   await target.parking(high).put(record);
-  const { tiers, needs } = await statusOf(target, String);
+  const { tiers, needs } = await statusOf(target);
   expect(tiers[0]).toMatchObject({ parked: 1, retrying: 0 });
   expect(needs.filter(({ app }) => app === "high")).toEqual([]);
-  const found = await find(target, record.id, String);
+  const found = await find(target, record.id);
   expect(found.state).toBe("parked");
   expect(found.ref).toBeUndefined();
   expect(found.error).toBeUndefined();
@@ -444,7 +444,7 @@ test("a parked message is counted and found, but is no failure", async () => {
 
 test("status gives a handler's warning, with what to look for", async () => {
   await warner({ table: target.table(night), clock, emit: () => {} })("unawaited", "Error: late");
-  const { problems } = await statusOf(target, String);
+  const { problems } = await statusOf(target);
   expect(problems).toContainEqual(expect.stringMatching(/^night, .* ago: .*missing await.* \(Error: late\)$/));
 });
 
@@ -473,5 +473,5 @@ test("only an opened record shows the secrets in its error", async () => {
     expect(JSON.stringify(answer)).toContain("[hidden");
     expect(JSON.stringify(answer)).not.toMatch(SECRETS);
   }
-  expect((await run("poison", "show", (await find(target, "poison", String)).ref)).stdout).toContain("as swordfish");
+  expect((await run("poison", "show", (await find(target, "poison")).ref)).stdout).toContain("as swordfish");
 });

@@ -151,7 +151,7 @@ describe("find", () => {
 
   test("goes from the id's row to its record, and done does not hide it", async () => {
     const outcome = { ...done, at: new Date(0), recordKeys: [recordKeyOf(message(12_999))] };
-    const found = await find(stackWith({ outcome, poisoned: await many() }), "m12999", String);
+    const found = await find(stackWith({ outcome, poisoned: await many() }), "m12999");
     expect(found.sightings.map(({ state }) => state)).toEqual(["poisoned", "done"]);
     expect(found.complete).toBe(true);
     expect(readIn(found)).toBe(2);
@@ -159,7 +159,7 @@ describe("find", () => {
 
   test("calls an id done that succeeded after it was poisoned, and still names the record", async () => {
     const outcome = { ...done, recordKeys: [recordKeyOf(message(1))] };
-    const found = await find(stackWith({ outcome, poisoned: [await poisonedAs(message(1))] }), "m1", String);
+    const found = await find(stackWith({ outcome, poisoned: [await poisonedAs(message(1))] }), "m1");
     expect(found.state).toBe("done");
     expect(found.summary).toContain("An earlier send is still poisoned");
   });
@@ -174,7 +174,7 @@ describe("find", () => {
       const delayed = [
         { tier: "high", sequenceNumber: 1n, delivery: message(1), dueAt: new Date(Date.now() + 3_600_000) },
       ];
-      const found = await find(stackWith({ outcome, delayed }), "m1", String);
+      const found = await find(stackWith({ outcome, delayed }), "m1");
       expect(found).toMatchObject({ state: "delayed", summary: expect.stringMatching(text) });
       expect(found.progress).toBeUndefined();
     },
@@ -187,13 +187,13 @@ describe("find", () => {
     [" (m2)", "(m2)"],
   ])("takes the pasted %j for %j", async (pasted, id) => {
     const poisoned = await Promise.all([message(1), message(2), { ...message(3), id: "(m2)" }].map(poisonedAs));
-    expect(await find(stackWith({ poisoned }), pasted, String)).toMatchObject({ id, state: "poisoned" });
+    expect(await find(stackWith({ poisoned }), pasted)).toMatchObject({ id, state: "poisoned" });
   });
 
   test("with no row it lists only the start of a store and says so, until it is asked to look further", async () => {
     const target = stackWith({ poisoned: await many() });
-    expect(await find(target, "m12999", String)).toMatchObject({ state: "unknown", complete: false });
-    expect(await find(target, "m12999", String, { limit: 2_000 })).toMatchObject({ state: "poisoned" });
+    expect(await find(target, "m12999")).toMatchObject({ state: "unknown", complete: false });
+    expect(await find(target, "m12999", { limit: 2_000 })).toMatchObject({ state: "poisoned" });
   });
 
   test("finds a message in its key's line by its row", async () => {
@@ -201,18 +201,18 @@ describe("find", () => {
     const recordKeys = [recordKeyOf({ ...message(1), key: "acme" })];
     const target = stackWith({ outcome: { ...done, state: "retrying", recordKeys } });
     await target.parking().put(record);
-    expect((await find(target, "m1", String)).summary).toContain("with the other messages of");
+    expect((await find(target, "m1")).summary).toContain("with the other messages of");
   });
 
   test.each(["2027-01-0042", "1798725600000-1-42"])("shows the poisoned event %s before a done message", async (id) => {
     const target = stackWith({ outcome: done, events: [await poisonedAs({ ...message(1), id })] });
-    expect(await find(target, id, String)).toMatchObject({ state: "poisoned", app: "orders" });
+    expect(await find(target, id)).toMatchObject({ state: "poisoned", app: "orders" });
   });
 
   test("tells a delayed message's send from its due time", async () => {
     const [sentAt, enqueuedAt] = ["2027-01-01T09:00:00.000Z", "2027-01-01T10:00:00.000Z"].map((time) => new Date(time));
     const poisoned = [await poisonedAs({ ...message(1), enqueuedAt, sentAt: sentAt.toISOString() })];
-    const { history } = await find(stackWith({ poisoned }), "m1", String);
+    const { history } = await find(stackWith({ poisoned }), "m1");
     expect(history.filter(({ text }) => text === "It was sent.")).toEqual([{ at: sentAt, text: "It was sent." }]);
   });
 });

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { watchTiers } from "../../functions/runtime/watcher/stall-notice";
 import { signalLine } from "../../functions/contract/signals";
 import { devLine } from "../../tools/cli/dev-log";
-import { printable } from "../../tools/cli/printable";
+import { printable } from "../../functions/runtime/errors/redact";
 import { needsIn, problemOf } from "../../tools/operate/needs";
 import { ItemStores, MemoryTable } from "../../tools/testing/storage";
 import { retryRecord } from "../simulator/items";

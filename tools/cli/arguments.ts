@@ -2,6 +2,12 @@
 import { InvalidArgumentError } from "commander";
 import { MAX_PER_SECOND, perSecondOf, readRate } from "../../functions/contract/rate";
 
+export interface CommonOptions {
+  readonly stack?: string;
+  readonly config?: string;
+  readonly json?: boolean;
+}
+
 function accepted<Value>(value: Value, acceptable: boolean, advice: string): Value {
   if (!acceptable) throw new InvalidArgumentError(advice);
   return value;

@@ -1,7 +1,5 @@
-import { close, open, skipItems } from "../operate/breaker-commands";
-import { describeReport, operating } from "./operating";
-import type { OperatorOptions } from "./options";
-import { print } from "./printable";
+import * as operations from "../operate/breaker-commands";
+import { type OperatorOptions, reporting } from "./operating";
 
 export interface BreakerOptions extends OperatorOptions {
   readonly reason?: string;
@@ -10,22 +8,16 @@ export interface BreakerOptions extends OperatorOptions {
   readonly whileFailing?: boolean;
 }
 
-export function set(state: "open" | "closed", name: string, options: BreakerOptions): Promise<void> {
-  return operating(options, async (target) => {
-    const switched = await (state === "open" ? open(target, name, options.reason) : close(target, name));
-    print(options, switched, () => describeReport(switched));
-  });
+export function open(name: string, options: BreakerOptions): Promise<void> {
+  return reporting(options, (target) => operations.open(target, name, options.reason));
+}
+
+export function close(name: string, options: BreakerOptions): Promise<void> {
+  return reporting(options, (target) => operations.close(target, name));
 }
 
 export function skip(name: string, options: BreakerOptions): Promise<void> {
-  return operating(options, async (target) => {
-    const { partition, event, whileFailing } = options;
-    const skipped = await skipItems(target, name, {
-      partitionId: partition?.toString(),
-      sequenceNumber: event,
-      whileFailing,
-      say: console.error,
-    });
-    print(options, skipped, () => describeReport(skipped));
-  });
+  const { partition, event, whileFailing } = options;
+  const wanted = { partitionId: partition?.toString(), sequenceNumber: event, whileFailing, say: console.error };
+  return reporting(options, (target) => operations.skipItems(target, name, wanted));
 }

@@ -11,25 +11,11 @@ import {
   wholeNumber,
   zonedTime,
 } from "./arguments";
-import type { BreakerOptions } from "./breaker";
-import type { ConsoleOptions } from "./console";
-import type { DrillOptions } from "./drill";
-import type { FindOptions } from "./find";
-import type { FirstRunOptions } from "./first-run";
-import type { KeysOptions, LimitOptions } from "./keys";
-import type { PeekOptions } from "./peek";
-import type { PlanOptions } from "./plan";
-import type { PoisonOptions } from "./poison";
-import type { RewindOptions } from "./rewind";
-import type { SendOptions } from "./send";
-import type { StatusOptions } from "./status";
-import type { VerifyOptions } from "./verify";
-import type { CommonOptions, DevOptions, OperatorOptions } from "./options";
 
 // eslint-disable-next-line @typescript-eslint/no-require-imports -- a relative path would differ in dist
 const { version } = require("switchyard/package.json") as { version: string };
 
-interface Commands {
+interface Modules {
   init: typeof import("./init");
   plan: typeof import("./plan");
   doctor: typeof import("./doctor");
@@ -43,17 +29,18 @@ interface Commands {
   peek: typeof import("./peek");
   find: typeof import("./find");
   keys: typeof import("./keys");
-  cancel: typeof import("./cancel");
   poison: typeof import("./poison");
   breaker: typeof import("./breaker");
   rewind: typeof import("./rewind");
   verify: typeof import("./verify");
 }
 
-/** A command's code loads only when it runs, so that --help is instant. */
-function load<Name extends keyof Commands>(name: Name): Commands[Name] {
+type Action = (...args: unknown[]) => Promise<void> | void;
+
+/** Calls a module's function with a command's arguments and then its options. It loads only then, so --help is instant. */
+function run<Name extends keyof Modules>(module: Name, name: keyof Modules[Name]): Action {
   // eslint-disable-next-line @typescript-eslint/no-require-imports
-  return require(`./${name}`) as Commands[Name];
+  return (...args) => (require(`./${module}`) as Record<typeof name, Action>)[name](...args);
 }
 
 export const program = new Command("switchyard")
@@ -91,7 +78,7 @@ program.commandsGroup("Without Azure:");
 
 group("init [folder]", "write a small Pulumi project, and keep any file that is there", "init")
   .option("--json", "print the result as JSON")
-  .action((folder: string | undefined, options: CommonOptions) => load("init").init(folder ?? ".", options));
+  .action(run("init", "init"));
 
 command(
   program,
@@ -102,16 +89,14 @@ command(
   .option("--load <rate>", "price this mean rate of items, such as 30/s or 5000/h, and check the limits", loadRate)
   .option("--peak <rate>", "the highest rate (default: the load)", loadRate)
   .option("--job-time <duration>", "how long a handler takes for each item (default: 1s)", jobTime)
-  .action((options: PlanOptions) => load("plan").plan(options));
+  .action(run("plan", "plan"));
 
 command(program, "dev", "run a stack on this machine until stopped", "dev --port 7300")
   .addOption(COMPONENT)
   .option("--port <first>", "use this port and the next six, for the same addresses at every start", wholeNumber(1))
-  .action((options: DevOptions) => load("dev").dev(options));
+  .action(run("dev", "dev"));
 
-command(program, "demo", "run a stack through a short story of both patterns", "demo").action(
-  (options: CommonOptions) => load("demo").demo(options),
-);
+command(program, "demo", "run a stack through a short story of both patterns", "demo").action(run("demo", "demo"));
 
 command(
   program,
@@ -129,12 +114,12 @@ command(
       .conflicts("control"),
   )
   .option("--verbose", "print what the apps and workflows log")
-  .action((name: string | undefined, options: DrillOptions) => load("drill").drill(name, options));
+  .action(run("drill", "drill"));
 
 program.commandsGroup("Before a first deployment:");
 
 command(program, "doctor", "ask Azure, reading only, whether a first up can succeed", "doctor --stack prod").action(
-  (options: CommonOptions) => load("doctor").doctor(options),
+  run("doctor", "doctor"),
 );
 
 group(
@@ -148,14 +133,14 @@ group(
   .addOption(new Option("--destroy", "only delete what your login's runs have left").conflicts("local"))
   .addOption(YES)
   .option("--json", "print the checks as JSON")
-  .action((options: FirstRunOptions) => load("first-run").firstRun(options, version));
+  .action(run("first-run", "firstRun"));
 
 program.commandsGroup("On a deployed stack, or with --local on a running dev:");
 
 operation(program, "console", "serve the web console on this machine until stopped", "console --stack prod --write")
   .option("--write", "let it change a deployed stack")
   .option("--port <number>", "use this port, not a free one", wholeNumber(1))
-  .action((options: ConsoleOptions) => load("console").serve(options));
+  .action(run("console", "serve"));
 
 operation(
   program,
@@ -164,7 +149,7 @@ operation(
   "status --stack prod --watch",
 )
   .option("--watch", "look again every few seconds")
-  .action((options: StatusOptions) => load("status").status(options));
+  .action(run("status", "status"));
 
 operation(
   program,
@@ -184,7 +169,7 @@ operation(
   .option("--id <id>", "the message's id, in place of a new one")
   .addOption(new Option("--delay <duration>", "let the messages wait this long first, such as 10m").conflicts("at"))
   .option("--at <time>", "let them wait until this time, with its zone: 2030-01-31T09:00+01:00", zonedTime)
-  .action((to: string, body: string | undefined, options: SendOptions) => load("send").send(to, body, options));
+  .action(run("send", "send"));
 
 operation(
   program,
@@ -197,7 +182,7 @@ operation(
   .option("--subject <name>", "only those of this job, or with this subject")
   .option("--key <key>", "only those with this key")
   .option("--cursor <cursor>", "go on where an earlier peek ended")
-  .action((tier: string, options: PeekOptions) => load("peek").peek(tier, options));
+  .action(run("peek", "peek"));
 
 operation(program, "find <id>", "say where a message or an event is, and what has happened to it", "find job-42")
   .option(
@@ -205,7 +190,7 @@ operation(program, "find <id>", "say where a message or an event is, and what ha
     "read up to this many items of each queue, and ten times as many of each store (default: 2000)",
     wholeNumber(1),
   )
-  .action((id: string, options: FindOptions) => load("find").find(id, options));
+  .action(run("find", "find"));
 
 const keys = group("keys", "see whose messages are parked, and limit, pause, resume or drop one key's", "keys high");
 
@@ -215,7 +200,7 @@ operation(
   "show the keys with parked or retrying messages, a hold or a pause (the default)",
   "keys list high",
   true,
-).action((tier: string | undefined, options: KeysOptions) => load("keys").list(tier, options));
+).action(run("keys", "list"));
 
 operation(
   keys,
@@ -226,26 +211,26 @@ operation(
   .option("--rate <rate>", "attempts started, such as 50/s, 600/m or 5000/h")
   .option("--concurrency <count>", "handlers that run at once", wholeNumber(1))
   .option("--clear", "hand back to the tier's perKey whichever of those is not given")
-  .action((tier: string, key: string, options: LimitOptions) => load("keys").limit(tier, key, options));
+  .action(run("keys", "limit"));
 
 operation(keys, "pause <tier> <key>", "park its messages until it is resumed", "keys pause high acme").action(
-  (tier: string, key: string, options: KeysOptions) => load("keys").set("pause", tier, key, options),
+  run("keys", "pause"),
 );
 
 operation(keys, "resume <tier> <key>", "end its pause or its hold", "keys resume high acme").action(
-  (tier: string, key: string, options: KeysOptions) => load("keys").set("resume", tier, key, options),
+  run("keys", "resume"),
 );
 
 operation(keys, "drop <tier> <key>", "delete what it has parked or retrying, after asking", "keys drop high acme")
   .addOption(YES)
-  .action((tier: string, key: string, options: KeysOptions) => load("keys").drop(tier, key, options));
+  .action(run("keys", "drop"));
 
 operation(
   program,
   "cancel <id>",
   "stop the messages that were sent under an id, which needs remember",
   "cancel reminder-7",
-).action((id: string, options: OperatorOptions) => load("cancel").cancel(id, options));
+).action(run("find", "cancel"));
 
 const poison = group(
   "poison",
@@ -277,16 +262,16 @@ function poisonAction(verb: "redrive" | "drop", description: string, example: st
     .option("--dry-run", "only say what would be done")
     .option("--rate <perSecond>", "no more than this many a second", rate)
     .addOption(YES)
-    .action((refs: string[], options: PoisonOptions) => load("poison").act(verb, refs, options));
+    .action(run("poison", verb));
 }
 
 poisonCommand("list", "count them by app and error", "list --app orders --newer-than 2h")
   .option("--items", "list each one; with --json, as JSON Lines")
-  .action((options: PoisonOptions) => load("poison").list(options));
+  .action(run("poison", "list"));
 
 poisonCommand("show [item]", "show one, or the first that matches", "show --error timeout --save body.bin")
   .option("--save <file>", "write its exact bytes to a new file")
-  .action((ref: string | undefined, options: PoisonOptions) => load("poison").show(ref, options));
+  .action(run("poison", "show"));
 
 poisonAction("redrive", "run them again, with their ids", "--app high --error 503 --rate 50")
   .option("--to <tier>", "send messages to this tier")
@@ -308,10 +293,10 @@ operation(
   'breaker open orders --reason "database upgrade"',
 )
   .option("--reason <text>", "for the notice and for status")
-  .action((name: string, options: BreakerOptions) => load("breaker").set("open", name, options));
+  .action(run("breaker", "open"));
 
 operation(breaker, "close <name>", "resume it from where it stopped", "breaker close orders").action(
-  (name: string, options: BreakerOptions) => load("breaker").set("closed", name, options),
+  run("breaker", "close"),
 );
 
 operation(
@@ -327,7 +312,7 @@ operation(
       .conflicts("whileFailing"),
   )
   .option("--while-failing", "go on past failing items until one succeeds; for a tier too")
-  .action((name: string, options: BreakerOptions) => load("breaker").skip(name, options));
+  .action(run("breaker", "skip"));
 
 operation(
   program,
@@ -338,10 +323,10 @@ operation(
   .requiredOption("--to <time>", "a time with its zone, how long ago, or start")
   .option("--dry-run", "only say how many would run again")
   .addOption(YES)
-  .action((name: string, options: RewindOptions) => load("rewind").rewind(name, options));
+  .action(run("rewind", "rewind"));
 
 operation(program, "verify", "check a deployment with canaries, which no handler sees", "verify --stack prod --breaker")
   .option("--breaker [name]", "also stop an app, send its notices and restart it, after asking")
   .addOption(new Option("--wait <duration>", "how long a canary may take").argParser(duration).default(90_000, "90s"))
   .addOption(YES)
-  .action((options: VerifyOptions) => load("verify").verify(options));
+  .action(run("verify", "verify"));

@@ -1,12 +1,11 @@
 import type { Source } from "../console/connection";
 import { serveConsole } from "../console/server";
 import { runningIn } from "../local/beacon";
+import { rethrowExplained } from "../operate/explain";
 import { locate, sourceAt } from "../operate/locate";
-import { InputError, rootOf, stackNameOf } from "../plan/stack-file";
-import { explain } from "./explain";
-import { interrupted } from "./interrupt";
-import type { OperatorOptions } from "./options";
-import { print } from "./printable";
+import { rootOf, stackNameOf } from "../plan/stack-file";
+import { type OperatorOptions } from "./operating";
+import { interrupted, print } from "./terminal";
 
 export interface ConsoleOptions extends OperatorOptions {
   readonly write?: boolean;
@@ -17,9 +16,7 @@ export async function serve(options: ConsoleOptions): Promise<void> {
   const { local, write, port } = options;
   const source = sourceOf(options);
   const ended = interrupted();
-  const server = await serveConsole({ source, write, port }).catch((error: unknown) => {
-    throw error instanceof InputError ? error : new Error(explain(error), { cause: error });
-  });
+  const server = await serveConsole({ source, write, port }).catch(rethrowExplained);
   const rights = local || write ? "" : " It is read-only: --write lets it change the stack.";
   print(
     options,
@@ -33,7 +30,7 @@ export async function serve(options: ConsoleOptions): Promise<void> {
 }
 
 function sourceOf(options: ConsoleOptions): Source {
-  // Once, so that it never moves on to another stack's `dev`.
+  // The stack is chosen only once, so that the console never moves on to another stack's `dev`.
   const { stackFile, component } = sourceAt(options);
   const viewNow = (): unknown =>
     runningIn(rootOf(stackFile)).find((each) => each.stackFile === stackFile && each.component === component)?.view;

@@ -7,10 +7,10 @@ import { LocalStack } from "../local/stack";
 import { stackFilePart } from "../plan/parts";
 import { planStack } from "../plan/plan";
 import { readStackFile, stackFilePath } from "../plan/stack-file";
+import type { CommonOptions } from "./arguments";
+import { ledgerTable } from "./drill";
 import { narratorOn } from "./narrator";
-import type { CommonOptions } from "./options";
 import { headline } from "./plan";
-import { ledgerTable } from "./table";
 
 export async function demo(options: CommonOptions): Promise<void> {
   const file = readStackFile(stackFilePath(options));

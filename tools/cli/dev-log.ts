@@ -1,5 +1,5 @@
+import { printable } from "../../functions/runtime/errors/redact";
 import { signalIn } from "../local/insights/telemetry";
-import { printable } from "./printable";
 
 /** A line of the local stack's, for a person. Undefined for the measurements that only alerts read. */
 export function devLine(line: string): string | undefined {
@@ -30,7 +30,7 @@ function describe(text: string, source: string): string | undefined {
     case "internal-error":
       return `a bug in Switchyard is holding an item: ${signal.error}${signal.frame ? ` (${signal.frame})` : ""}`;
     case "breaker":
-      // The watcher only repeats it.
+      // Only the app's own line is shown, since the watcher logs the same change again.
       return source.includes(signal.app)
         ? `the breaker is ${signal.state}${signal.state === "open" ? `: ${signal.reason}` : ""}`
         : undefined;

@@ -43,7 +43,7 @@ export class Reloader {
     this.stack.undeployed = undefined;
     if (this.#stopped) return;
     this.#watchSources();
-    // Azure would kill them, and a message in flight would then sit out its lock.
+    // The apps are stopped gently. If they were killed, as on Azure, a message in flight would wait for its lock to end.
     this.#announce(await this.stack.deploy(this.#plan, "stop"));
   };
 

@@ -9,11 +9,16 @@ import { outputsOf } from "../plan/graph";
 import { chosenPart } from "../plan/parts";
 import { type Plan, planStack } from "../plan/plan";
 import { ENVIRONMENT_UNREAD, readStackFile, stackFilePath } from "../plan/stack-file";
+import type { CommonOptions } from "./arguments";
 import { DevEnvironment } from "./dev-environment";
 import { devLine } from "./dev-log";
 import { Reloader } from "./dev-reload";
-import { interrupted } from "./interrupt";
-import type { DevOptions } from "./options";
+import { interrupted, lines, print } from "./terminal";
+
+export interface DevOptions extends CommonOptions {
+  readonly component?: string;
+  readonly port?: number;
+}
 
 export async function dev(options: DevOptions): Promise<void> {
   // With --json, standard output carries the one line that a script waits for.
@@ -48,13 +53,9 @@ export async function dev(options: DevOptions): Promise<void> {
     dev: devTools,
   });
   const addresses = { ...stack.addresses, console: served.url };
-  const lines = Object.entries(addresses).flatMap(([name, value]) => (value ? [`  ${name.padEnd(11)}${value}`] : []));
-  console.log(
-    options.json
-      ? JSON.stringify(addresses)
-      : [`Stack ${file.stack} is running on this machine. Ctrl-C stops it.`, ...lines, ...hints(stack, options)].join(
-          "\n",
-        ),
+  const listed = Object.entries(addresses).map(([name, value]) => value && `  ${name.padEnd(11)}${value}`);
+  print(options, addresses, () =>
+    lines(`Stack ${file.stack} is running on this machine. Ctrl-C stops it.`, ...listed, ...hints(stack, options)),
   );
   await ended;
   lowerBeacon();

@@ -12,8 +12,8 @@ import {
   stackFilePath,
   UNREADABLE_SECRET,
 } from "../plan/stack-file";
-import type { CommonOptions } from "./options";
-import { print } from "./printable";
+import type { CommonOptions } from "./arguments";
+import { lines, print } from "./terminal";
 
 const MARKS = { ok: "ok     ", failed: "FAILED ", unknown: "unknown" };
 
@@ -42,16 +42,16 @@ export async function doctor(options: CommonOptions): Promise<void> {
   const unknown = count("unknown");
   if (failed > 0) process.exitCode = 1;
   print(options, { subscription: subscription.id, failed, unknown, checks }, () =>
-    [
+    lines(
       `Stack ${file.stack}, in the subscription ${subscription.id}:`,
-      ...(file.usesEnvironment ? [ENVIRONMENT_UNREAD] : []),
+      file.usesEnvironment && ENVIRONMENT_UNREAD,
       ...checks.map(describe),
       `${failed || "Nothing"} failed${unknown > 0 ? `, and ${unknown} could not be told by reading` : ""}.`,
-    ].join("\n"),
+    ),
   );
 }
 
 function describe(finding: Finding): string {
-  const lines = [finding.detail ?? [], finding.result === "ok" ? [] : finding.fix.split("\n")].flat();
-  return [`${MARKS[finding.result]} ${finding.check}`, ...lines.map((line) => `        ${line}`)].join("\n");
+  const notes = [finding.detail ?? [], finding.result === "ok" ? [] : finding.fix.split("\n")].flat();
+  return [`${MARKS[finding.result]} ${finding.check}`, ...notes.map((line) => `        ${line}`)].join("\n");
 }

@@ -1,10 +1,11 @@
 import pc from "picocolors";
 import { nearest } from "../../infra/config/fields";
 import { type Mode, suits } from "../drills/drill";
+import type { Ledger } from "../drills/rig/ledger";
 import { type DrillResult, DRILLS, runDrill } from "../drills/run";
 import { InputError, readStackFile, stackFilePath } from "../plan/stack-file";
-import type { CommonOptions } from "./options";
-import { ledgerTable } from "./table";
+import type { CommonOptions } from "./arguments";
+import { table } from "./terminal";
 
 export interface DrillOptions extends CommonOptions {
   readonly control?: boolean;
@@ -19,12 +20,9 @@ export async function drill(name: string | undefined, options: DrillOptions): Pr
   );
   const chosen = runnable.filter(([known]) => name === undefined || known === name.toLowerCase());
   if (name !== undefined && chosen.length === 0) {
-    throw new InputError(
-      `There is no drill ${name}${control ? " with a control" : mode ? ` for --mode ${mode}` : ""}. ${nearest(
-        name,
-        runnable.map(([known]) => known),
-      )}`,
-    );
+    const among = control ? " with a control" : mode ? ` for --mode ${mode}` : "";
+    const names = runnable.map(([known]) => known);
+    throw new InputError(`There is no drill ${name}${among}. ${nearest(name, names)}`);
   }
   const base = (options.stack ?? options.config) ? readStackFile(stackFilePath(options)).config : undefined;
   const say = json ? console.error : console.log;
@@ -37,4 +35,18 @@ export async function drill(name: string | undefined, options: DrillOptions): Pr
     if (result.checks.some(({ holds }) => !holds)) process.exitCode = 1;
   }
   console.log(json ? JSON.stringify(name === undefined ? results : Object.values(results)[0]) : ledgerTable(results));
+}
+
+export function ledgerTable(ledgers: Readonly<Record<string, Ledger>>): string {
+  const rows = Object.entries(ledgers).map(([name, ledger]) => ({
+    "": name,
+    Sent: ledger.sent,
+    Processed: ledger.processed,
+    Poisoned: ledger.poisoned,
+    Retrying: ledger.retrying,
+    Lost: ledger.lost,
+    Duplicates: ledger.duplicates,
+    "Out of order": ledger.outOfOrder,
+  }));
+  return table(rows);
 }

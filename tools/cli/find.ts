@@ -1,10 +1,11 @@
+/** The commands that take an id. */
 import type { Result } from "../../functions/contract/outcome";
+import { cancelMessage } from "../operate/cancel";
 import { find as findItem } from "../operate/find/find";
 import type { Finding, Looked } from "../operate/find/finding";
-import { explain } from "./explain";
-import { describeReport, operating } from "./operating";
-import type { OperatorOptions } from "./options";
-import { counted, print } from "./printable";
+import { counted } from "../operate/words";
+import { describeReport, operating, type OperatorOptions, reporting } from "./operating";
+import { lines, print } from "./terminal";
 
 export interface FindOptions extends OperatorOptions {
   readonly limit?: number;
@@ -14,7 +15,7 @@ const MAX_SHOWN = 4_000;
 
 export function find(id: string, options: FindOptions): Promise<void> {
   return operating(options, async (target) => {
-    const finding = await findItem(target, id, explain, options);
+    const finding = await findItem(target, id, options);
     const progress = finding.progress && (JSON.parse(finding.progress) as unknown);
     print(options, { ...finding, ...resultFields(finding.result), progress }, () => describe(finding));
     // `unknown` is an answer, unless a place could not be read.
@@ -22,7 +23,11 @@ export function find(id: string, options: FindOptions): Promise<void> {
   });
 }
 
-/** For a script, the value itself. */
+export function cancel(id: string, options: OperatorOptions): Promise<void> {
+  return reporting(options, (target) => cancelMessage(target, id));
+}
+
+/** With `--json`, a result is the handler's value itself, and not its stored form. */
 function resultFields(result: Result | undefined): object {
   switch (result?.kind) {
     case "json":
@@ -45,15 +50,13 @@ function describe(finding: Finding): string {
       ref && `See \`switchyard poison show ${ref}\`.`,
     ];
   });
-  return [
+  return lines(
     `${id}: ${state}`,
     describeReport(finding),
     ...details,
     ...(history.length > 0 ? ["History:", ...history.map(({ at, text }) => `  ${at.toISOString()}  ${text}`)] : []),
     ...describeLooked(looked),
-  ]
-    .filter(Boolean)
-    .join("\n");
+  );
 }
 
 function describeResult(result: Result): string {

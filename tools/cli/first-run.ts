@@ -1,20 +1,20 @@
+import type { Command } from "commander";
 import { rmSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
+import { printable } from "../../functions/runtime/errors/redact";
 import type { Check } from "../checks/check";
-import type { Finding } from "../doctor/finding";
+import { abandon, deployed, exercise } from "../checks/first-run";
+import { reportOf } from "../checks/report";
 import { groupsLeft, type Login, onAzure, onThisMachine, signedIn } from "../checks/throwaway/hosts";
 import { Project } from "../checks/throwaway/project";
-import { reportOf } from "../checks/report";
-import { abandon, deployed, exercise } from "../checks/first-run";
+import type { Finding } from "../doctor/finding";
+import { explain } from "../operate/explain";
 import { TYPES } from "../plan/arm/kinds";
 import { idleCostOf, runningCostsOf } from "../plan/cost";
 import { nodesOf } from "../plan/graph";
 import type { Plan } from "../plan/plan";
 import { InputError } from "../plan/stack-file";
-import { explain } from "./explain";
-import { interrupted } from "./interrupt";
-import { confirm } from "./operating";
-import { printable } from "./printable";
+import { confirm, interrupted } from "./terminal";
 import { describeCheck } from "./verify";
 
 export interface FirstRunOptions {
@@ -29,12 +29,13 @@ export interface FirstRunOptions {
 const HOURS_A_MONTH = 730;
 const DESTROY = "`switchyard first-run --destroy`";
 
-export async function firstRun(options: FirstRunOptions, version: string): Promise<void> {
+export async function firstRun(options: FirstRunOptions, { parent }: Command): Promise<void> {
+  const version = parent?.version() ?? "";
   const { local: isLocal = false, destroy, location = isLocal ? "westeurope" : "" } = options;
   if (!location && !destroy)
     throw new InputError("Name a region that has Flex Consumption, as in --location swedencentral.");
   const project = new Project(resolve(".switchyard", isLocal ? "first-run-local" : "first-run"));
-  // The commands read it, both those in this process and those in child processes.
+  // The commands that it runs read these variables, whether in this process or in a child.
   Object.assign(process.env, project.environment);
   const login = isLocal ? undefined : await signedIn();
   const host = login ? onAzure(project, login, (text) => console.error(printable(text))) : onThisMachine(project);

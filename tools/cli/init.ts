@@ -5,13 +5,13 @@ import { manifestIn, pathFrom } from "../../infra/bundler/manifest";
 import { commandsOf, type Project, projectAt } from "../init/project";
 import { templatesOf } from "../init/templates";
 import { workflowsOf } from "../init/workflows";
-import { print } from "./printable";
+import { print } from "./terminal";
 
 // Pulumi looks for its SDK and its providers from the project's folder, tsconfig.json names Node's types, and jobs.ts imports zod.
 const NEEDED_BESIDE = ["@pulumi/pulumi", "@pulumi/azure-native", "@pulumi/random", "@types/node", "zod"];
 
-export function init(folder: string, options: { readonly json?: boolean }): void {
-  const project = projectAt(resolve(folder), process.env.npm_config_user_agent);
+export function init(folder: string | undefined, options: { readonly json?: boolean }): void {
+  const project = projectAt(resolve(folder ?? "."), process.env.npm_config_user_agent);
   const result = { written: [] as string[], kept: [] as string[], missing: missingPackages(project) };
   for (const [file, content] of [...workflowsOf(project), ...templatesOf(project).sort()]) {
     const exists = existsSync(file);

@@ -1,6 +1,6 @@
 import { CommanderError } from "commander";
+import { printable } from "../../functions/runtime/errors/redact";
 import { program } from "./commands";
-import { printable } from "./printable";
 
 const EXIT = { failed: 1, badInput: 2 };
 

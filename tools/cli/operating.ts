@@ -1,17 +1,18 @@
 /** What the commands that operate a stack share. */
 import { subscribe } from "node:diagnostics_channel";
 import type { Socket } from "node:net";
-import { createInterface } from "node:readline";
-import { SingleBar } from "cli-progress";
-import { locate } from "../operate/locate";
-import { PartlyDoneError } from "../../functions/runtime/operator/claimed";
+import { rethrowExplained } from "../operate/explain";
+import { locate, type Location } from "../operate/locate";
 import { adviceOn, type Report } from "../operate/remedy";
 import type { Target } from "../operate/target";
-import { unmovedIn } from "../operate/unmoved";
-import { InputError } from "../plan/stack-file";
-import { explain } from "./explain";
-import type { OperatorOptions } from "./options";
-import { printable } from "./printable";
+import { describeUnmoved } from "../operate/words";
+import { type Workload, workloadsOf } from "../operate/workloads";
+import { print } from "./terminal";
+
+export interface OperatorOptions extends Location {
+  readonly json?: boolean;
+  readonly yes?: boolean;
+}
 
 export async function operating(
   options: OperatorOptions,
@@ -20,54 +21,35 @@ export async function operating(
 ): Promise<void> {
   // The brokers' SDKs leave Nagle's algorithm on, which holds up each link and each peek by 40 ms.
   subscribe("net.client.socket", (message) => (message as { socket: Socket }).socket.setNoDelay());
-  let target: Target | undefined;
-  try {
-    target = await locate(options, { secrets });
-    await work(target);
-  } catch (error) {
-    if (error instanceof PartlyDoneError)
-      throw new Error(`${explain(error.cause)}\n${error.message}`, { cause: error });
-    throw error instanceof InputError ? error : new Error(explain(error), { cause: error });
-  } finally {
-    await target?.close();
-  }
+  const target = await locate(options, { secrets }).catch(rethrowExplained);
+  await work(target)
+    .catch(rethrowExplained)
+    .finally(() => target.close());
 }
 
-/** For a command that lists what is parked, or acts on such a list. */
+/** For a command that lists what is parked, or acts on such a list. It first says what that list will leave out. */
 export function operatingOnParked(options: OperatorOptions, work: (target: Target) => Promise<void>): Promise<void> {
   return operating(options, async (target) => {
-    for (const sentence of await unmovedIn(target)) console.error(sentence);
+    const warnOf = async (workload: Workload): Promise<void> => {
+      if (!(await target.parking(workload).old.isEmpty())) console.error(describeUnmoved(workload.label));
+    };
+    // A store that cannot be read is reported by the command's own listing.
+    await Promise.allSettled(workloadsOf(target.outputs).map(warnOf));
     await work(target);
   });
+}
+
+/** For a command that only runs one operation and prints its report. */
+export function reporting(options: OperatorOptions, operation: (target: Target) => Promise<Report>): Promise<void> {
+  return operating(options, async (target) => printReport(options, await operation(target)));
+}
+
+/** With `--json`, the report's fields follow those of `more`. */
+export function printReport(options: OperatorOptions, report: Report, more?: object): void {
+  print(options, { ...more, ...report }, () => describeReport(report));
 }
 
 /** What happened, and then the commands for what is still in the way. */
 export function describeReport({ summary, remedies }: Report): string {
   return [summary, ...remedies.map(adviceOn)].join("\n");
-}
-
-/** Returns only if the answer is yes. */
-export async function confirm(question: string, { yes }: { readonly yes?: boolean }): Promise<void> {
-  if (yes) return;
-  process.stderr.write(`${printable(question)} [y/N] `);
-  const lines = createInterface({ input: process.stdin });
-  const answer = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  if (answer.done)
-    throw new InputError("\nThere was no answer, so nothing was changed. Add --yes to go on without one.");
-  if (!/^y(es)?$/i.test(answer.value.trim())) throw new Error("Nothing was changed.");
-}
-
-/** Shows a bar on a terminal while `work` runs, and nothing in a log. */
-export async function withProgress<Result>(
-  total: number,
-  work: (advance: (count?: number) => void) => Promise<Result>,
-): Promise<Result> {
-  const bar = new SingleBar({
-    format: "{bar} {value}/{total}, {eta_formatted} left",
-    clearOnComplete: true,
-    etaBuffer: 200,
-  });
-  bar.start(total, 0);
-  return work((count = 1) => bar.increment(count)).finally(() => bar.stop());
 }

@@ -1,6 +1,7 @@
 /** The part of `plan` that says what a stack costs, and whether it carries a load. */
 import archy from "archy";
 import { NAMESPACE } from "../../infra/config/schema";
+import { counted } from "../operate/words";
 import { TYPES } from "../plan/arm/kinds";
 import { type Cost, costOf, type RunningCost, SMALLEST_MEMORY_MB } from "../plan/cost";
 import { type Limit, limitsOf, skuOf } from "../plan/limits";
@@ -8,7 +9,6 @@ import { type Plan, planStack } from "../plan/plan";
 import { InputError, type StackFile } from "../plan/stack-file";
 import type { Load } from "../plan/usage";
 import { labelled } from "./plan-tree";
-import { counted } from "./printable";
 
 export interface LoadOptions {
   /** Items a second. */
@@ -131,12 +131,9 @@ export function loadTreesOf(loaded: UnderLoad, planned: Plan): string[] {
 export function loadWarningsOf(loaded: UnderLoad): string[] {
   const { costOnPremium } = loaded;
   const exceeded = exceededIn(loaded);
-  const kinds = [...new Set(exceeded.map(({ kind }) => kind))];
-  return kinds.map((kind) => {
-    const [{ name, perSecond, remedy }, ...others] = exceeded.filter((each) => each.kind === kind) as [
-      Limit,
-      ...Limit[],
-    ];
+  const lowestOfEachKind = exceeded.filter((limit) => exceeded.find(({ kind }) => kind === limit.kind) === limit);
+  return lowestOfEachKind.map(({ kind, name, perSecond, remedy }) => {
+    const others = exceeded.filter((each) => each.kind === kind).slice(1);
     const alike = others.length > 0 ? ` The same goes for ${counted(others.length, "other")}.` : "";
     const price =
       kind === "sku" && costOnPremium ? ` This load then costs about ${dollars(costOnPremium.monthly)} a month.` : "";

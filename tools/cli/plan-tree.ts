@@ -1,10 +1,11 @@
 import archy from "archy";
 import ms from "ms";
-import { REGION_CORES, SUBSCRIPTION_ROLE_ASSIGNMENTS } from "../../infra/facts/ceilings";
 import type { CronSchedule } from "../../functions/contract/cron";
+import { rateText } from "../../functions/contract/rate";
 import { UNROUTED } from "../../functions/contract/routing";
 import type { WorkerSettings } from "../../functions/contract/settings";
-import { rateText } from "../../functions/contract/rate";
+import { REGION_CORES, SUBSCRIPTION_ROLE_ASSIGNMENTS } from "../../infra/facts/ceilings";
+import { counted } from "../operate/words";
 import { type Consumer, consumersOf, type Tier, tiersOf } from "../operate/workloads";
 import { appsOf, isWorker, type Worker } from "../plan/apps";
 import { TYPES } from "../plan/arm/kinds";
@@ -14,7 +15,6 @@ import { coresAtFullScale, messagesPerSecondOf, skuOf } from "../plan/limits";
 import { isFromStackFile, systemParts } from "../plan/parts";
 import type { Plan } from "../plan/plan";
 import { describeSchedule, planSchedule } from "./firings";
-import { counted } from "./printable";
 import { describeTaking } from "./takes";
 
 type Branch = archy.Data;

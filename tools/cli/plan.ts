@@ -1,3 +1,4 @@
+import { counted } from "../operate/words";
 import { TYPES } from "../plan/arm/kinds";
 import { idleCostOf, runningCostsOf } from "../plan/cost";
 import { outputsOf } from "../plan/graph";
@@ -7,8 +8,8 @@ import { masked } from "../plan/secrets";
 import { ENVIRONMENT_UNREAD, readStackFile, stackFilePath } from "../plan/stack-file";
 import { violationsOf } from "../plan/violations";
 import { warningsOf } from "../plan/warnings";
+import type { CommonOptions } from "./arguments";
 import { planSchedule } from "./firings";
-import type { CommonOptions } from "./options";
 import {
   costTreeOf,
   demandOf,
@@ -19,7 +20,7 @@ import {
   underLoad,
 } from "./plan-bill";
 import { treeOf } from "./plan-tree";
-import { counted, print } from "./printable";
+import { lines, print } from "./terminal";
 
 export type PlanOptions = CommonOptions & LoadOptions;
 
@@ -42,16 +43,16 @@ export async function plan(options: PlanOptions): Promise<void> {
   );
   const outputs = masked(planned.outputs);
   print(options, { resources, outputs, violations, warnings, idleCost, runningCosts, load, schedules }, () =>
-    [
+    lines(
       headline(planned),
-      ...(file.usesEnvironment ? [ENVIRONMENT_UNREAD] : []),
+      file.usesEnvironment && ENVIRONMENT_UNREAD,
       treeOf(planned),
       ...(load ? loadTreesOf(load, planned) : [costTreeOf(idleCost)]),
-      ...(!load && runningCosts.length > 0 ? [runningCostTreeOf(runningCosts)] : []),
+      !load && runningCosts.length > 0 && runningCostTreeOf(runningCosts),
       ...violations.map(({ level, policy, resource, message }) => `${level} ${policy}: ${resource} ${message}`),
-      ...(violations.length === 0 ? ["Every policy passes."] : []),
+      violations.length === 0 && "Every policy passes.",
       ...warnings.map((warning) => `Warning: ${warning}`),
-    ].join("\n"),
+    ),
   );
 }
 
@@ -60,10 +61,9 @@ export function headline(planned: Plan): string {
   const declared = planned.resources.filter(({ external }) => !external);
   const count = declared.filter(({ type, theirs }) => !theirs && types.includes(type)).length;
   const others = declared.filter(({ theirs }) => theirs).length;
-  return [
+  return lines(
     `Stack ${planned.stack}: ${count} Azure resources, planned without Azure.`,
-    ...(others > 0
-      ? [`Not checked or priced: ${counted(others, "resource")} of the program's own, whose outputs are placeholders.`]
-      : []),
-  ].join("\n");
+    others > 0 &&
+      `Not checked or priced: ${counted(others, "resource")} of the program's own, whose outputs are placeholders.`,
+  );
 }

@@ -3,21 +3,19 @@ import { once } from "node:events";
 import { readFile, writeFile } from "node:fs/promises";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import ms from "ms";
 import { errorTexts } from "../../functions/runtime/errors/describe";
+import { printable } from "../../functions/runtime/errors/redact";
 import { act as actOn, PAST } from "../operate/poison/actions";
 import { checkEdit, redriveEdited } from "../operate/poison/edit";
-import type { Action, FailedItem, Filter, Group } from "../operate/poison/source";
 import { OTHERS } from "../operate/poison/groups";
 import { checkedEntry, groupsOf, type Item, itemOf, totalOf } from "../operate/poison/reading";
 import { type Criteria, entriesOf, select, type Selection, withoutMembers } from "../operate/poison/selection";
-import { ago, quoted, RUNS_TWICE, wordingsOf } from "../operate/words";
+import type { Action, FailedItem, Filter, Group } from "../operate/poison/source";
+import { ago, counted, quoted, RUNS_TWICE, until, wordingsOf } from "../operate/words";
 import { tierToSendTo } from "../operate/workloads";
 import { InputError } from "../plan/stack-file";
-import { interrupted } from "./interrupt";
-import { confirm, describeReport, operating, operatingOnParked, withProgress } from "./operating";
-import type { OperatorOptions } from "./options";
-import { counted, print, printable } from "./printable";
+import { operating, operatingOnParked, type OperatorOptions, printReport } from "./operating";
+import { confirm, interruptibly, lines, print } from "./terminal";
 
 export interface PoisonOptions extends OperatorOptions, Omit<Criteria, "refs" | "counted" | "now"> {
   readonly items?: boolean;
@@ -39,7 +37,7 @@ const KIND_NOTES: Partial<Record<FailedItem["kind"], string>> = {
 };
 
 const nextTry = (time: Date | undefined): string =>
-  time ? `; next try ${time.getTime() > Date.now() ? `in ${ms(time.getTime() - Date.now())}` : "is due"}` : "";
+  time ? `; next try ${time.getTime() > Date.now() ? `in ${until(time)}` : "is due"}` : "";
 const oneLine = (text: string): string => text.replaceAll("\n", " ");
 
 export function list(options: PoisonOptions): Promise<void> {
@@ -51,15 +49,14 @@ export function list(options: PoisonOptions): Promise<void> {
         options[kind] ? groups : await groupsOf(target, { ...options, strays: false, originals: false, [kind]: true }),
       );
     const [strays, originals] = await Promise.all([count("strays"), count("originals")]);
-    const lines = [
-      describeGroups(groups, options) || nothingFound(options),
-      strays > 0 && !options.strays && `${counted(strays, "stray")} not shown: add --strays.`,
-      originals > 0 &&
-        !options.originals &&
-        `${counted(originals, "original")} of edited items not shown: add --originals.`,
-    ];
     print(options, { total: totalOf(groups), groups: groups.map(withoutMembers), strays, originals }, () =>
-      lines.filter(Boolean).join("\n"),
+      lines(
+        describeGroups(groups, options) || nothingFound(options),
+        strays > 0 && !options.strays && `${counted(strays, "stray")} not shown: add --strays.`,
+        originals > 0 &&
+          !options.originals &&
+          `${counted(originals, "original")} of edited items not shown: add --originals.`,
+      ),
     );
   });
 }
@@ -151,8 +148,15 @@ function describeItem(entry: Item, bytes: Buffer, saved?: string): string {
   ].join("\n");
 }
 
-export function act(verb: Action["verb"], refs: readonly string[], options: PoisonOptions): Promise<void> {
-  if ((options.body ?? options.file) !== undefined) return edit(refs, options);
+export function redrive(refs: readonly string[], options: PoisonOptions): Promise<void> {
+  return (options.body ?? options.file) === undefined ? act("redrive", refs, options) : edit(refs, options);
+}
+
+export function drop(refs: readonly string[], options: PoisonOptions): Promise<void> {
+  return act("drop", refs, options);
+}
+
+function act(verb: Action["verb"], refs: readonly string[], options: PoisonOptions): Promise<void> {
   return operatingOnParked(options, async (target) => {
     tierToSendTo(target.outputs, options.to);
     const criteria = { ...options, refs, now: Date.now() };
@@ -174,19 +178,12 @@ export function act(verb: Action["verb"], refs: readonly string[], options: Pois
       if (count > 0) await confirm(`${described}\n${caution} Run ${counted(count, kind)} again?`, options);
     }
 
-    const stop = new AbortController();
-    void interrupted().then(() => stop.abort());
-    const { done, ...result } = await withProgress(total, (advance) =>
-      actOn(
-        target,
-        verb,
-        { ...criteria, counted: groups },
-        { ...options, signal: stop.signal, onProgress: () => advance(), say: console.error },
-      ),
+    const { done, ...result } = await interruptibly(total, (progressing) =>
+      actOn(target, verb, { ...criteria, counted: groups }, { ...options, ...progressing, say: console.error }),
     );
     const left = Object.keys(result.kept).length + result.busy > 0;
     if (left || result.stopped) process.exitCode = 1;
-    print(options, { dryRun: false, total, [past]: done, ...result }, () => describeReport(result));
+    printReport(options, result, { dryRun: false, total, [past]: done });
   });
 }
 
@@ -203,8 +200,7 @@ async function edit([ref, another]: readonly string[], options: PoisonOptions): 
         () => `${id} would be redriven with the new body.`,
       );
     }
-    const edited = await redriveEdited(target, ref, body, options);
-    print(options, { dryRun: false, total: 1, redriven: 1, ...edited }, () => describeReport(edited));
+    printReport(options, await redriveEdited(target, ref, body, options), { dryRun: false, total: 1, redriven: 1 });
   });
 }
 

@@ -1,14 +1,14 @@
 import { readBreaker } from "../../functions/runtime/breaker/state";
 import { readDuration } from "../../infra/config/fields";
 import { readInstant } from "../../infra/config/start-from";
-import { type Move, movesTo, rewind as moveBack } from "../operate/rewind";
-import { consumersOf, workloadsNamed } from "../operate/workloads";
 import { outlookOf } from "../operate/outlook";
 import { reportOf } from "../operate/remedy";
+import { type Move, rewind as moveBack, movesTo } from "../operate/rewind";
+import { counted } from "../operate/words";
+import { consumersOf, workloadsNamed } from "../operate/workloads";
 import { InputError } from "../plan/stack-file";
-import { confirm, describeReport, operating } from "./operating";
-import type { OperatorOptions } from "./options";
-import { counted, print } from "./printable";
+import { operating, type OperatorOptions, printReport } from "./operating";
+import { confirm, print } from "./terminal";
 
 export interface RewindOptions extends OperatorOptions {
   readonly to: string;
@@ -63,6 +63,6 @@ export function rewind(name: string, options: RewindOptions): Promise<void> {
         : `${consumer.name} is starting, and ${replays}.`,
       waiting,
     );
-    print(options, { ...moved, rewound: true, resumed, ...report }, () => describeReport(report));
+    printReport(options, report, { ...moved, rewound: true, resumed });
   });
 }

@@ -1,15 +1,12 @@
-import { setTimeout } from "node:timers/promises";
 import ms from "ms";
+import { setTimeout } from "node:timers/promises";
+import { explain } from "../operate/explain";
 import { statusOf } from "../operate/status";
-import type { ConsumerStatus, Status, TierStatus } from "../operate/status-types";
-import { ago, perSecondText, stateText } from "../operate/words";
-import { explain } from "./explain";
+import type { ConsumerStatus, Status, TierStatus, WorkloadStatus } from "../operate/status-types";
+import { ago, perSecondText, stateText, until } from "../operate/words";
 import { describeFiring } from "./firings";
-import { interrupted } from "./interrupt";
-import { operating } from "./operating";
-import type { OperatorOptions } from "./options";
-import { print } from "./printable";
-import { table } from "./table";
+import { operating, type OperatorOptions } from "./operating";
+import { interrupted, lines, print, type Row, table, UNKNOWN } from "./terminal";
 
 export interface StatusOptions extends OperatorOptions {
   readonly watch?: boolean;
@@ -17,12 +14,11 @@ export interface StatusOptions extends OperatorOptions {
 
 const WATCH_MS = 3_000;
 const MAX_PARTITIONS = 6;
-const UNKNOWN = "?";
 
 export function status(options: StatusOptions): Promise<void> {
   return operating(options, async (target) => {
     const show = async (): Promise<void> => {
-      const found = await statusOf(target, explain);
+      const found = await statusOf(target);
       if (options.watch && !options.json) console.clear();
       print(options, found, () => forPeople(found));
       process.exitCode = found.problems.length > 0 ? 1 : 0;
@@ -37,62 +33,43 @@ export function status(options: StatusOptions): Promise<void> {
 }
 
 function forPeople({ tiers, unrouted, consumers, schedules, needs, problems }: Status): string {
-  const rest = unrouted
-    ? [["unrouted", "", unrouted.count ?? UNKNOWN, "", "", "", "", "", unrouted.deadLetters ?? UNKNOWN]]
-    : [];
-  return [
-    ...(unrouted
-      ? [
-          table(
-            ["Tier", "State", "Backlog", "Oldest", "Per s, 5m", "Delayed", "Retrying", "Poison", "Dead"],
-            [...tiers.map(tierRow), ...rest],
-          ),
-        ]
-      : []),
-    ...(consumers.length > 0
-      ? [
-          table(
-            ["Consumer", "State", "Lag", "By partition", "Expires in", "Per s, 5m", "Retrying", "Poison"],
-            consumers.map(consumerRow),
-          ),
-        ]
-      : []),
-    ...[...tiers, ...consumers].flatMap((each) => [...parkedLines(each), ...each.limits]),
-    ...(schedules.length > 0 ? ["Schedules:", ...schedules.map(scheduleLine)] : []),
+  const rest = unrouted ? [{ Tier: "unrouted", Backlog: unrouted.count, Dead: unrouted.deadLetters }] : [];
+  return lines(
+    table([...tiers.map(tierRow), ...rest]),
+    table(consumers.map(consumerRow)),
+    ...[...tiers, ...consumers].flatMap((each) => [describeParked(each), ...each.limits]),
+    schedules.length > 0 && "Schedules:",
+    ...schedules.map((schedule) => `  ${describeFiring(schedule)}, in ${until(schedule.next)}`),
     ...errorLines([...tiers, ...consumers], needs),
     ...(problems.length > 0 ? problems.map((problem) => `! ${problem}`) : ["Nothing needs a person."]),
-  ].join("\n");
+  );
 }
 
 /** Parked items get a line below the table and no column in it, since most tiers never have any. */
-function parkedLines(workload: TierStatus | ConsumerStatus): string[] {
+function describeParked(workload: TierStatus | ConsumerStatus): string {
   const { label, parked } = workload;
   const hasStops = "heldKeys" in workload && [workload.heldKeys, workload.pausedKeys].some(Boolean);
   const outlook = hasStops ? `and \`switchyard keys ${label}\` says whose they are` : "and go on by themselves";
   const inTurn = "waiting" in workload ? (workload.backlog ?? 0) - (workload.waiting ?? 0) : 0;
-  return [
-    ...(parked ? [`${label}: ${countOf(workload, "parked", parked)} parked. They have not failed, ${outlook}.`] : []),
-    ...(inTurn ? [`${label}: its backlog includes ${inTurn} parked or retrying that wait only for their turn.`] : []),
-  ];
+  return lines(
+    !!parked && `${label}: ${countOf(workload, "parked", parked)} parked. They have not failed, ${outlook}.`,
+    !!inTurn && `${label}: its backlog includes ${inTurn} parked or retrying that wait only for their turn.`,
+  );
 }
 
-function scheduleLine(schedule: Status["schedules"][number]): string {
-  return `  ${describeFiring(schedule)}, in ${ms(Math.max(0, schedule.next.getTime() - Date.now()))}`;
-}
-
-function stateOf({ state: given, breaker, failingSince, stalled }: TierStatus | ConsumerStatus): string {
+function stateOf({ state: given, breaker, failingSince, stalled }: WorkloadStatus): string {
   const state = stateText(given);
   if (breaker.state === "closed") {
     if (failingSince) return `${state}, failing`;
     return stalled?.length ? `${state}, stalled` : state;
   }
   if (breaker.state === "unknown") return `${state}, breaker ${UNKNOWN}`;
-  const resumes = breaker.resumeAt ? `, trial in ${ms(Math.max(0, Date.parse(breaker.resumeAt) - Date.now()))}` : "";
+  const resumes = breaker.resumeAt ? `, trial in ${until(breaker.resumeAt)}` : "";
   return `breaker ${breaker.state}${resumes}`;
 }
 
-/** A pool's once, and none that an open breaker's problem shows already. */
-function errorLines(apps: readonly (TierStatus | ConsumerStatus)[], needs: Status["needs"]): string[] {
+/** An error that a pool's tiers share gets one line. One that is shown with an open breaker's problem gets none. */
+function errorLines(apps: readonly WorkloadStatus[], needs: Status["needs"]): string[] {
   const shown = new Set(
     needs.flatMap((need) => (need.kind === "breaker" ? need.errors.map((text) => `${need.app} ${text}`) : [])),
   );
@@ -100,52 +77,45 @@ function errorLines(apps: readonly (TierStatus | ConsumerStatus)[], needs: Statu
   for (const { label, errors: latest } of apps)
     for (const { at, text } of latest.filter((error) => !shown.has(`${label} ${error.text}`))) {
       const names = [...(errors.get(`${at} ${text}`)?.names ?? []), label];
-      errors.set(`${at} ${text}`, {
-        names,
-        line: `  ${names.join(", ")}${at ? `, ${ago(new Date(at))}` : ""}: ${text}`,
-      });
+      errors.set(`${at} ${text}`, { names, line: `  ${names.join(", ")}${at ? `, ${ago(at)}` : ""}: ${text}` });
     }
   return errors.size > 0 ? ["Latest errors:", ...[...errors.values()].map(({ line }) => line)] : [];
 }
 
-function countOf(
-  { atLeast }: TierStatus | ConsumerStatus,
-  name: (typeof atLeast)[number],
-  count: number | null,
-): string | null {
-  return count === null ? null : `${count}${atLeast.includes(name) ? "+" : ""}`;
+function countOf({ atLeast }: WorkloadStatus, name: (typeof atLeast)[number], count: number | null): string {
+  return count === null ? UNKNOWN : `${count}${atLeast.includes(name) ? "+" : ""}`;
 }
 
-function tierRow(tier: TierStatus): (string | number)[] {
-  const { name, backlog, oldestMs, targetMs, perSecond, delayed, retrying, poisoned, deadLetters } = tier;
-  const age = backlog === 0 ? "-" : oldestMs === null ? UNKNOWN : ms(oldestMs);
-  const oldest = age + (targetMs === null ? "" : ` of ${ms(targetMs)}`);
-  return [
-    name,
-    stateOf(tier),
-    backlog,
-    oldest,
-    perSecond === null ? null : perSecondText(perSecond),
-    countOf(tier, "delayed", delayed),
-    countOf(tier, "retrying", retrying),
-    countOf(tier, "poisoned", poisoned),
-    deadLetters,
-  ].map((cell) => cell ?? UNKNOWN);
+/** For a time that is measured on the backlog's oldest item, and so is not there without a backlog. */
+function durationOf({ backlog }: WorkloadStatus, lengthMs: number | null): string {
+  return backlog === 0 ? "-" : lengthMs === null ? UNKNOWN : ms(lengthMs);
 }
 
-function consumerRow(consumer: ConsumerStatus): (string | number)[] {
-  const { name, backlog, partitions, retentionLeftMs, perSecond, retrying, poisoned } = consumer;
-  const expires = backlog === 0 ? "-" : retentionLeftMs === null ? UNKNOWN : ms(retentionLeftMs);
-  return [
-    name,
-    stateOf(consumer),
-    backlog,
-    partitions && worstOf(partitions),
-    expires,
-    perSecond === null ? null : perSecondText(perSecond),
-    countOf(consumer, "retrying", retrying),
-    countOf(consumer, "poisoned", poisoned),
-  ].map((cell) => cell ?? UNKNOWN);
+function tierRow(tier: TierStatus): Row {
+  return {
+    Tier: tier.name,
+    State: stateOf(tier),
+    Backlog: tier.backlog,
+    Oldest: durationOf(tier, tier.oldestMs) + (tier.targetMs === null ? "" : ` of ${ms(tier.targetMs)}`),
+    "Per s, 5m": tier.perSecond === null ? null : perSecondText(tier.perSecond),
+    Delayed: countOf(tier, "delayed", tier.delayed),
+    Retrying: countOf(tier, "retrying", tier.retrying),
+    Poison: countOf(tier, "poisoned", tier.poisoned),
+    Dead: tier.deadLetters,
+  };
+}
+
+function consumerRow(consumer: ConsumerStatus): Row {
+  return {
+    Consumer: consumer.name,
+    State: stateOf(consumer),
+    Lag: consumer.backlog,
+    "By partition": consumer.partitions && worstOf(consumer.partitions),
+    "Expires in": durationOf(consumer, consumer.retentionLeftMs),
+    "Per s, 5m": consumer.perSecond === null ? null : perSecondText(consumer.perSecond),
+    Retrying: countOf(consumer, "retrying", consumer.retrying),
+    Poison: countOf(consumer, "poisoned", consumer.poisoned),
+  };
 }
 
 function worstOf(partitions: NonNullable<ConsumerStatus["partitions"]>): string {

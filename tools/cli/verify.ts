@@ -1,15 +1,14 @@
 import { type Check, failuresIn } from "../checks/check";
 import { runChecks } from "../checks/list";
+import { explain } from "../operate/explain";
 import { sourceAt } from "../operate/locate";
 import type { Target } from "../operate/target";
 import { consumersOf, tiersOf, workloadsNamed, workloadsOf } from "../operate/workloads";
 import { partFor } from "../plan/parts";
 import { planStack } from "../plan/plan";
 import { ENVIRONMENT_UNREAD, readStackFile } from "../plan/stack-file";
-import { explain } from "./explain";
-import { confirm, operating } from "./operating";
-import type { OperatorOptions } from "./options";
-import { print } from "./printable";
+import { operating, type OperatorOptions } from "./operating";
+import { confirm, print } from "./terminal";
 
 export interface VerifyOptions extends OperatorOptions {
   readonly breaker?: string | true;

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { explain } from "../cli/explain";
 import { PartlyDoneError } from "../../functions/runtime/operator/claimed";
+import { explain } from "../operate/explain";
 import { InputError } from "../plan/stack-file";
 import type { Operation, Report } from "./api";
 

@@ -3,12 +3,11 @@ import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import { z } from "zod";
 import { HUB } from "../../functions/contract/routing";
-import { explain } from "../cli/explain";
 import * as breaker from "../operate/breaker-commands";
 import { cancelMessage } from "../operate/cancel";
+import { explain } from "../operate/explain";
 import { find } from "../operate/find/find";
 import * as keys from "../operate/keys";
-import { tiersOf, tierToSendTo } from "../operate/workloads";
 import { act } from "../operate/poison/actions";
 import { redriveEdited, withLineEndsOf } from "../operate/poison/edit";
 import type { Counted } from "../operate/poison/groups";
@@ -17,6 +16,7 @@ import { criteriaOf, withoutMembers } from "../operate/poison/selection";
 import { FAILURE_KINDS, GROUP_BY } from "../operate/poison/source";
 import { ChangedError } from "../operate/target";
 import { counted, keyNamed, quoted } from "../operate/words";
+import { tiersOf, tierToSendTo } from "../operate/workloads";
 import type { StackOutputs } from "../plan/graph";
 import { InputError } from "../plan/stack-file";
 import type { Commands, Operation, Queries, State, Verb } from "./api";
@@ -208,7 +208,7 @@ function addItems(api: Routes, { connection }: Served): void {
   api.query("find", sought, async ({ id, limit }, signal) => {
     const { target } = await connection.session();
     const tiers = target.outputs.messages?.marks ? tiersOf(target.outputs).map(({ label }) => label) : [];
-    return foundOf(await find(target, id, explain, { limit, signal }), (app) => tiers.includes(app));
+    return foundOf(await find(target, id, { limit, signal }), (app) => tiers.includes(app));
   });
   api.command("cancel", z.object({ id: text }), ({ id }) =>
     changing(connection, [], ({ target }) => cancelMessage(target, id)),

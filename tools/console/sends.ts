@@ -1,7 +1,6 @@
 import { InvalidArgumentError } from "commander";
 import { keepRecent } from "../../functions/runtime/shapes/key";
 import { property } from "../cli/arguments";
-import { explain } from "../cli/explain";
 import { singleBody } from "../operate/bodies";
 import { reportOf, unmet } from "../operate/remedy";
 import { InterruptedSendError, sendItems } from "../operate/send";
@@ -41,7 +40,7 @@ async function sendOnce(target: Target, { to, body, properties, raw, ...options 
     return { summary, remedies, id: sent === 1 ? ids[0] : undefined };
   } catch (error) {
     if (error instanceof InvalidArgumentError) throw new InputError(`A property is wrong. ${error.message}`);
-    if (error instanceof InterruptedSendError) return unmet(reportOf(`${error.message} ${explain(error.cause)}`));
+    if (error instanceof InterruptedSendError) return unmet(reportOf(error.message));
     throw error;
   }
 }

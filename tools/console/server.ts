@@ -1,12 +1,12 @@
-import { randomBytes } from "node:crypto";
-import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { HTTPException } from "hono/http-exception";
 import { getMimeType } from "hono/utils/mime";
-import { explain } from "../cli/explain";
+import { randomBytes } from "node:crypto";
+import { createServer } from "node:http";
 import { listen, LOOPBACK } from "../local/loopback";
+import { explain } from "../operate/explain";
 import { ChangedError } from "../operate/target";
 import { InputError } from "../plan/stack-file";
 import { type Assets, loadPage } from "./assets";

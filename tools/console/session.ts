@@ -1,15 +1,14 @@
 import { clock } from "../../functions/azure/clock";
 import { UNROUTED } from "../../functions/contract/routing";
 import { keepRecent } from "../../functions/runtime/shapes/key";
-import { explain } from "../cli/explain";
-import { workloadsNamed, workloadsOf, tiersOf } from "../operate/workloads";
 import { keysOf } from "../operate/keys";
 import { peek } from "../operate/peek";
-import { scanGroups } from "../operate/poison/reading";
 import type { Counted } from "../operate/poison/groups";
+import { scanGroups } from "../operate/poison/reading";
 import { type Filter, isDated } from "../operate/poison/source";
 import { statusOf } from "../operate/status";
 import type { Target } from "../operate/target";
+import { tiersOf, workloadsNamed, workloadsOf } from "../operate/workloads";
 import { InputError } from "../plan/stack-file";
 import type { KeyRow, Peeked, Queries, Status } from "./api";
 import type { History } from "./history";
@@ -103,7 +102,7 @@ export class Session {
   }
 
   async #readStatus({ signal }: ReadContext<Sendable<Status>>): Promise<Sendable<Status>> {
-    const { needs, schedules, tiers, consumers } = await statusOf(this.target, explain, { countUpTo: COUNT_UP_TO });
+    const { needs, schedules, tiers, consumers } = await statusOf(this.target, { countUpTo: COUNT_UP_TO });
     if (!signal.aborted) this.history.record([...tiers, ...consumers], clock.now());
     return { needs: needsToShow(needs), schedules, tiers, consumers };
   }

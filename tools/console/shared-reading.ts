@@ -1,5 +1,5 @@
 import type { Clock } from "../../functions/runtime/ports";
-import { explain } from "../cli/explain";
+import { explain } from "../operate/explain";
 import type { Reading } from "./api";
 
 export interface ReadContext<Value> {

@@ -1,3 +1,4 @@
+import { parse } from "lossless-json";
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { type FileHandle, open, unlink, writeFile } from "node:fs/promises";
@@ -5,7 +6,6 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
-import { parse } from "lossless-json";
 import { MAX_MESSAGE_BYTES } from "../../functions/runtime/shapes/outgoing";
 import { InputError } from "../plan/stack-file";
 
@@ -48,7 +48,7 @@ export async function copyOfFile(path: string): Promise<Bodies> {
   const copyPath = join(tmpdir(), `switchyard-send-${randomUUID()}`);
   const copy = await open(copyPath, "wx+", 0o600);
   try {
-    // At once, so that nothing is left however the command ends.
+    // The open copy stays readable without its name, and nothing is then left however the command ends.
     await unlink(copyPath);
     await writeFile(copy, withShortLines(isStdin ? process.stdin : createReadStream(path), name));
   } catch (error) {
@@ -90,7 +90,7 @@ async function* linesOf(file: FileHandle): AsyncGenerator<Line> {
   }
 }
 
-// Not the handle's own stream, which closes it.
+// The handle's own read stream would close it, and the file must be read again.
 async function* chunksOf(file: FileHandle): AsyncGenerator<string> {
   for (let position = 0; ;) {
     const { buffer, bytesRead } = await file.read({ position });

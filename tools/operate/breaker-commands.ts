@@ -2,12 +2,12 @@
 import { type BreakerState, readBreaker, rowOf, statusOf } from "../../functions/runtime/breaker/state";
 import { InputError } from "../plan/stack-file";
 import { closeBreaker, openBreaker, stopIdOf } from "./breaker";
-import { type Workload, workloadsNamed, workloadsOf } from "./workloads";
 import { nextRetryOf, outlookOf, whyWaiting } from "./outlook";
 import { type Report, reportOf, unmet } from "./remedy";
 import { skip, type SkipOptions, type Skipped } from "./skip";
 import type { Target } from "./target";
 import { counted } from "./words";
+import { type Workload, workloadsNamed, workloadsOf } from "./workloads";
 
 export interface Switched extends Report {
   /** The app's key, which a pool's tiers share. */
@@ -52,7 +52,7 @@ export async function close(target: Target, name: string, seen?: string): Promis
   const { workload, served, breaker } = appNamed(target, name);
   const before = await readBreaker(target.table(workload));
   const after = await closeBreaker(target, workload, seen);
-  // By its time, since a hold that a new app has yet to inherit is not in the row.
+  // The times are compared too: a stop that a new app had yet to inherit leaves the row closed both before and after.
   const changed = after.changedAt !== before.changedAt || after.kind !== before.kind;
   const waiting = served.map((each) => whyWaiting(each, after, Date.now()));
   const running = served.filter((_, index) => !waiting[index]);

@@ -1,15 +1,20 @@
-/** An operator's hand on a breaker. Each change is made in the row, and the workflow then makes the app agree. */
+/** An operator's changes to a breaker. Each is written to its row, and the workflow then stops or starts the app. */
 import { randomUUID } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 import { clock } from "../../functions/azure/clock";
 import { breakerEvent } from "../../functions/contract/breaker";
-import { type NotePorts, inheritBreaker, noteBreaker } from "../../functions/runtime/breaker/notes";
+import { pollingOf } from "../../functions/contract/timing";
+import { inheritBreaker, noteBreaker, type NotePorts } from "../../functions/runtime/breaker/notes";
 import { type BreakerState, rowOf, stateOf, statusOf } from "../../functions/runtime/breaker/state";
-import { close, stopByOperator } from "../../functions/runtime/breaker/transitions";
+import { beginRewind, close, endRewind, stopByOperator } from "../../functions/runtime/breaker/transitions";
 import { shortHash } from "../../functions/runtime/errors/fingerprint";
 import { printable } from "../../functions/runtime/errors/redact";
 import { rows } from "../../functions/runtime/store/rows";
-import { type Workload, tiersOf } from "./workloads";
+import { waitFor } from "./pace";
 import { ChangedError, type Target } from "./target";
+import { type Consumer, tiersOf, type Workload } from "./workloads";
+
+const STOP_MS = 3 * 60_000;
 
 /** Names one stop of an app. It stays the same from trial to trial, and changes if someone takes the stop over. */
 export function stopIdOf(state: BreakerState): string {
@@ -36,7 +41,7 @@ export function openBreaker(target: Target, workload: Workload, why: string): Pr
 }
 
 export async function closeBreaker(target: Target, workload: Workload, seen?: string): Promise<BreakerState> {
-  // Or a new app would take over its tiers' hold after this.
+  // A new app inherits its tiers' earlier stop. That is done first, or it would undo this close when it happened.
   if (workload.kind === "tier") await inheritBreaker(notePortsOf(target, workload));
   return changeBreaker(target, workload, (state, now) => {
     checkSeen(workload, state, seen);
@@ -67,4 +72,30 @@ function notePortsOf(target: Target, workload: Workload): NotePorts {
     tier.key === workload.key ? [target.breakerNote(tier)] : [],
   );
   return { table: target.table(workload), breakerNotes, clock, random: Math.random, newId: randomUUID };
+}
+
+/**
+ * Stops a consumer's app, and calls `move` until it finds no checkpoint to move: an instance that is slow to stop can
+ * write once more. True if the app was then started, which one that was stopped before is not. If this is interrupted,
+ * the breaker stays open.
+ */
+export async function whileStopped(
+  target: Target,
+  consumer: Consumer,
+  say: (step: string) => void,
+  move: () => Promise<boolean>,
+): Promise<boolean> {
+  say("Stopping the app.");
+  await changeBreaker(target, consumer, beginRewind);
+  if (!(await waitFor(STOP_MS, async () => (await target.site(consumer)).state !== "Running")))
+    throw new Error(
+      `The app did not stop, so no checkpoint was moved: try again, or resume it with \`switchyard breaker close ${consumer.name}\`.`,
+    );
+
+  say("Moving its checkpoints.");
+  await move();
+  // Longer than an instance takes to see an open breaker, and so to write its last checkpoint.
+  do await setTimeout(pollingOf(consumer.stalledForMs).roundTrip);
+  while (await move());
+  return (await changeBreaker(target, consumer, endRewind)).kind === "closed";
 }

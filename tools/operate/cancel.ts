@@ -34,12 +34,12 @@ export async function cancelMessage(target: Target, id: string): Promise<CancelR
     throw new InputError("cancel is for tiers, and needs remember. Set that in the stack file, and deploy it first.");
   const remembered = (await marks.outcomeOf(id))?.state ?? "unknown";
   const warning = remembered === "unknown" && asTypedWarning("id", id);
-  const meant = warning ? (await find(target, id, String)).id : id;
+  const meant = warning ? (await find(target, id)).id : id;
   if (meant !== id)
     throw new InputError(
       `No message was found with the id ${quoted(id)}, but there is ${quoted(meant)}. Nothing was cancelled.`,
     );
-  const isSentAgain = remembered === "done" && (await find(target, id, String)).state === "delayed";
+  const isSentAgain = remembered === "done" && (await find(target, id)).state === "delayed";
   const was = isSentAgain ? "delayed" : remembered;
   await marks.cancel(id);
   if (was === "done") return { id, was, ...unmet(reportOf(`It is too late to cancel ${quoted(id)}: it is done.`)) };

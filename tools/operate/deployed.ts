@@ -79,10 +79,6 @@ function pulumiTrouble(stack: string, { code, stderr = "" }: { code?: string; st
     );
   if (/PULUMI_ACCESS_TOKEN|pulumi login/i.test(stderr))
     return new Error("Pulumi is not logged in: run `pulumi login`.");
-  return new Error(
-    `Pulumi cannot read stack ${stack}: ${stderr
-      .replace(/^error: /, "")
-      .replace(/\s+/g, " ")
-      .trim()}`,
-  );
+  const said = stderr.replace(/^error: /, "").replace(/\s+/g, " ");
+  return new Error(`Pulumi cannot read stack ${stack}: ${said.trim()}`);
 }

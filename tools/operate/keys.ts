@@ -124,7 +124,7 @@ export async function drop(
   return { dropped: done, busy, stopped, ...(done < names.length ? unmet(report) : report) };
 }
 
-/** A flood is parked bit by bit, so much of it may not have been there to count. */
+/** What the key still has after a drop. A flood is parked bit by bit, so much of it may have been in the tier still. */
 async function describeRest(target: Target, tier: Tier, key: string): Promise<string> {
   const { parked, retrying, more, paused } = await statusOfKey(target.operated(tier), key);
   const ahead = await arrayOf(browse(target.subscription(tier), 0n, MAX_BROWSED));

@@ -51,7 +51,7 @@ function runningAt(location: Location): Beacon {
   throw new InputError(`Several \`switchyard dev\` are running. Add ${choices.join(", or ")}.`);
 }
 
-/** Those that run it. One that was started for it comes before one that runs it beside another. */
+/** The `dev`s that run the component. For each stack file, one that was started for it alone is preferred. */
 function withComponent(running: readonly Beacon[], name: string | undefined): readonly Beacon[] {
   if (name === undefined) return running;
   const startedFor = running.filter(({ component }) => component === name);

@@ -13,7 +13,7 @@ import type {
   UnknownReading,
   WorkloadStatus,
 } from "./status-types";
-import { ago } from "./words";
+import { ago, since } from "./words";
 
 /** `codeProblems` are those of the code under `dev`. */
 export function needsIn(
@@ -69,8 +69,8 @@ function commonNeeds({ name, label: app, poisoned, stalled, atLeast }: WorkloadS
 }
 
 function stallNeed(name: string, app: string, stall: Stalled): Need {
-  const { partitionId, sequenceNumber, batch, since, error, ofKeys } = stall;
-  const lasted = ms(Math.max(0, Date.now() - Date.parse(since)));
+  const { partitionId, sequenceNumber, batch, error, ofKeys } = stall;
+  const lasted = since(stall.since);
   if (ofKeys) {
     const text = `${name}: keys have been held for ${lasted}, and little else succeeds (${error}).`;
     return { kind: "stalled", app, text, remedies: [{ action: "keys", app }] };
@@ -108,9 +108,9 @@ function consumerNeeds({ name, label: app, retentionLeftMs, retentionMs, expired
 function warningNeeds(workloads: readonly (TierStatus | ConsumerStatus)[]): Need[] {
   const needs = new Map<string, Need>();
   for (const { name, label: app, warnings } of workloads)
-    // A customer's server is not ours to fix, and `limits` names the keys that are still held.
+    // Held keys need nobody here: it is a customer's server that fails, and `limits` names those that are still held.
     for (const { kind, at, text } of warnings.filter((each) => each.kind !== "held-keys")) {
-      const said = `${name}, ${ago(new Date(at))}: ${WARNING_ADVICE[kind]} (${text})`;
+      const said = `${name}, ${ago(at)}: ${WARNING_ADVICE[kind]} (${text})`;
       if (!needs.has(`${kind} ${at}`)) needs.set(`${kind} ${at}`, { kind: "warning", app, text: said, remedies: [] });
     }
   return [...needs.values()];

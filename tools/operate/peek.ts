@@ -4,15 +4,15 @@ import type { States } from "../../functions/contract/item-state";
 import { UNROUTED } from "../../functions/contract/routing";
 import type { Delivery } from "../../functions/runtime/item/delivery";
 import { deliveryOf } from "../../functions/runtime/item/records";
+import { browse, type Found } from "../../functions/runtime/queue/browse";
+import { withKey } from "../../functions/runtime/queue/message";
 import { lineOf } from "../../functions/runtime/store/parking-rows";
 import { InputError } from "../plan/stack-file";
-import { type Subscribed, type Tier, tierNamed, UNROUTED_QUEUE } from "./workloads";
 import { outlookOf } from "./outlook";
-import { browse } from "../../functions/runtime/queue/browse";
-import { withKey } from "../../functions/runtime/queue/message";
 import { type Report, reportOf } from "./remedy";
 import type { Target } from "./target";
 import { counted } from "./words";
+import { type Subscribed, type Tier, tierNamed, UNROUTED_QUEUE } from "./workloads";
 
 type Where = States<"waiting" | "delayed" | "parked">;
 
@@ -55,10 +55,12 @@ interface Part {
   readonly next?: bigint | string;
 }
 
+/** A message in a subscription, or a delayed one, which has a `dueAt` and may be for any `tier`. */
+type Queued = Pick<Found, "delivery" | "sequenceNumber"> & { readonly tier?: string; readonly dueAt?: Date };
+
 interface Page extends Pick<PeekOptions, "key"> {
   readonly limit: number;
   readonly isWanted: (message: Delivery) => boolean;
-  readonly isFiltered: boolean;
 }
 
 // How many messages a page may read without showing them: other tiers' delayed ones, and those that a filter leaves
@@ -82,10 +84,14 @@ export async function peek(
   const wants = (state: Where): boolean => (only ?? state) === state;
   const isWanted = (message: Delivery): boolean =>
     (subject === undefined || message.headers.subject === subject) && (key === undefined || message.key === key);
-  const page = { limit, key, isWanted, isFiltered: (subject ?? key) !== undefined };
+  const page = { limit, key, isWanted };
+  // One more than the page can use, which shows whether the list goes on.
+  const maxRead = limit + ((subject ?? key) === undefined ? 0 : MAX_PASSED_OVER) + 1;
+  const inSubscription = (from: string): AsyncIterable<Queued> =>
+    browse(target.subscription(queue), BigInt(from), maxRead);
   const [waiting, delayed, parked, outlook] = await Promise.all([
-    waitingFrom && wants("waiting") ? waitingIn(target, queue, BigInt(waitingFrom), page) : nothing,
-    delayedFrom && wants("delayed") ? delayedFor(target, queue, BigInt(delayedFrom), page) : nothing,
+    waitingFrom && wants("waiting") ? pageOf(inSubscription(waitingFrom), queue, page) : nothing,
+    delayedFrom && wants("delayed") ? pageOf(target.delayed.list(BigInt(delayedFrom)), queue, page) : nothing,
     tier && parkedAfter !== undefined && wants("parked") ? parkedIn(target, tier, parkedAfter, page) : nothing,
     tier && outlookOf(target, tier, [key]),
   ]);
@@ -114,31 +120,12 @@ export async function peek(
   };
 }
 
-async function waitingIn(
-  target: Target,
-  queue: Subscribed,
-  from: bigint,
-  { limit, isWanted, isFiltered }: Page,
-): Promise<Part> {
-  const messages: Part["messages"] = [];
-  let left = limit + (isFiltered ? MAX_PASSED_OVER : 0);
-  for await (const { delivery, sequenceNumber } of browse(target.subscription(queue), from, left + 1)) {
-    if (messages.length === limit || left-- === 0) return { messages, next: sequenceNumber };
-    messages.push(...[withKey(delivery, queue.perKey)].filter(isWanted));
-  }
-  return { messages };
-}
-
-async function delayedFor(
-  target: Target,
-  { name, perKey }: Subscribed,
-  from: bigint,
-  { limit, isWanted }: Page,
-): Promise<Part> {
+/** A page of the broker's messages, whether waiting or delayed. */
+async function pageOf(queued: AsyncIterable<Queued>, queue: Subscribed, { limit, isWanted }: Page): Promise<Part> {
   const messages: Part["messages"] = [];
   let passedOver = 0;
-  for await (const { tier, delivery, dueAt, sequenceNumber } of target.delayed.list(from)) {
-    const message = tier === name && withKey(delivery, perKey);
+  for await (const { tier = queue.name, delivery, dueAt, sequenceNumber } of queued) {
+    const message = tier === queue.name && withKey(delivery, queue.perKey);
     const isShown = message && isWanted(message);
     if (isShown ? messages.length === limit : ++passedOver > MAX_PASSED_OVER) return { messages, next: sequenceNumber };
     if (isShown) messages.push({ ...message, dueAt });

@@ -1,9 +1,9 @@
 import { summarise } from "../../functions/runtime/errors/describe";
 import type { Checkpoint, HubEvent, PartitionBounds } from "../../functions/runtime/ports";
 import { forgetProgress } from "../../functions/runtime/stream/partition";
-import type { Consumer } from "./workloads";
-import { whileStopped } from "./stopped";
+import { whileStopped } from "./breaker";
 import type { Target } from "./target";
+import type { Consumer } from "./workloads";
 
 /** A checkpoint that goes back, and how many events then run again. */
 export interface Move extends Checkpoint {

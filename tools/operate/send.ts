@@ -1,12 +1,13 @@
+import { clock } from "../../functions/azure/clock";
 import { PartlySentError } from "../../functions/azure/producer";
+import { isReserved, isSetByProducer } from "../../functions/contract/routing";
 import { problemWithKey } from "../../functions/runtime/shapes/key";
 import { dueAtOf, MAX_ID_LENGTH } from "../../functions/runtime/shapes/outgoing";
-import { clock } from "../../functions/azure/clock";
 import { nextStamp } from "../../functions/runtime/shapes/stamp";
-import { isReserved, isSetByProducer } from "../../functions/contract/routing";
 import { InputError } from "../plan/stack-file";
 import { type Bodies, checkLines, keyOf, type Line } from "./bodies";
 import { type Destination, destinationOf } from "./destination";
+import { explain } from "./explain";
 import { outlookOf } from "./outlook";
 import { pacer } from "./pace";
 import { type Report, reportOf } from "./remedy";
@@ -49,7 +50,7 @@ export type Progress = <Result>(
   work: (advance: (count: number) => void) => Promise<Result>,
 ) => Promise<Result>;
 
-/** Sending failed after it had begun. `cause` is the broker's error. */
+/** Sending failed after it had begun, so some items may have gone. */
 export class InterruptedSendError extends Error {}
 
 const MAX_AT_ONCE = 500;
@@ -57,7 +58,7 @@ const MAX_IDS = 100;
 const MEDIA_TYPE = /^[\w.+-]+\/[\w.+-]+( *;[ -~]*)?$/;
 // For the id, the headers and our own properties.
 const ENVELOPE_BYTES = 512;
-// A batch has its first message's id and properties a second time.
+// For the properties that a delay or a key adds. They count twice, since a batch repeats its first message's.
 const DELAY_BYTES = 384;
 const KEY_BYTES = 1_100;
 
@@ -156,9 +157,10 @@ async function sendAll(
       [destination.kind === "tier" ? "key" : "partitionKey"]: keyField ? keyOf(line, keyField) : key,
     }));
     const given = await destination.send(items).catch((error: unknown) => {
-      throw new InterruptedSendError(`The first ${sent} were sent, and perhaps some of the next ${batch.length}.`, {
-        cause: error instanceof PartlySentError ? error.cause : error,
-      });
+      const why = explain(error instanceof PartlySentError ? error.cause : error);
+      throw new InterruptedSendError(
+        `The first ${sent} were sent, and perhaps some of the next ${batch.length}. ${why}`,
+      );
     });
     if (Array.isArray(given)) ids.push(...(given as string[]).slice(0, MAX_IDS - ids.length));
     advance(batch.length);

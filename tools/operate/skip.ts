@@ -8,11 +8,11 @@ import { skipWhileFailing, tryNow } from "../../functions/runtime/breaker/transi
 import { describePlace, NO_BLAME_YET } from "../../functions/runtime/watcher/stalls";
 import { InputError } from "../plan/stack-file";
 import { changeBreaker, checkSeen } from "./breaker";
-import type { Consumer, Tier, Workload } from "./workloads";
-import { type Obstacle, obstaclesOf } from "./obstacles";
 import { waitFor } from "./pace";
+import { type Obstacle, obstaclesOf } from "./stalled";
 import { type SkipRange, stepOver, type SteppedOver } from "./step-over";
 import { ChangedError, type Target } from "./target";
+import type { Consumer, Tier, Workload } from "./workloads";
 
 export interface SkipOptions {
   readonly partitionId?: string | undefined;
@@ -156,7 +156,7 @@ async function skipEvents(target: Target, consumer: Consumer, options: SkipOptio
   return { kind: "while-failing", partitions, runs: runs(consumer, state), steppedOver };
 }
 
-/** Its requests stand meanwhile, so that a run after an interruption finishes this one and takes no other event. */
+/** The requests to skip are stored until it ends, so that if it is interrupted, the next run skips the same events. */
 async function skipWithoutApp(
   target: Target,
   consumer: Consumer,
@@ -173,7 +173,10 @@ async function skipWithoutApp(
   return steppedOver;
 }
 
-/** What such a run has left. A request beyond the next batch is an old one, which a rewind has gone back past. */
+/**
+ * What an interrupted `skipWithoutApp` still had to skip. A request for an event beyond the next batch is left out: it
+ * is an old one, from before a rewind.
+ */
 async function interrupted(
   target: Target,
   consumer: Consumer,

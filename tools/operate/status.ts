@@ -1,15 +1,14 @@
-import { listKeys } from "../../functions/runtime/store/key-status";
 import { clock } from "../../functions/azure/clock";
 import { firingId, nextFirings } from "../../functions/contract/cron";
-import { RECENT_MINUTES } from "../../infra/monitoring/queries";
 import { UNROUTED } from "../../functions/contract/routing";
 import { isRunnable } from "../../functions/contract/run-window";
+import { readSlowStart } from "../../functions/runtime/admission/slow-start";
 import { type BreakerState, readBreaker, rowOf } from "../../functions/runtime/breaker/state";
 import { readTally } from "../../functions/runtime/breaker/tally";
-import type { Tally } from "../../functions/runtime/store/rows";
 import { readWarnings } from "../../functions/runtime/breaker/warnings";
-import { readSlowStart } from "../../functions/runtime/admission/slow-start";
 import { within } from "../../functions/runtime/ports";
+import { listKeys } from "../../functions/runtime/store/key-status";
+import type { Tally } from "../../functions/runtime/store/rows";
 import { readExpired } from "../../functions/runtime/stream/partition";
 import {
   countsOf,
@@ -18,15 +17,17 @@ import {
   waitingForConsumer,
   waitingInTier,
 } from "../../functions/runtime/watcher/backlog";
+import { RECENT_MINUTES } from "../../infra/monitoring/queries";
 import { stopIdOf } from "./breaker";
-import { type Consumer, consumersOf, isPooled, type Workload, workloadsOf, type Tier, tiersOf } from "./workloads";
+import { explain } from "./explain";
 import { describeKeys, describeLimits, describeRefusals, describeWaits, ratesOf } from "./limits";
 import { needsIn, problemOf } from "./needs";
 import { nextRetryOf } from "./outlook";
 import { stalledPartitions, stalledTier } from "./stalled";
-import type { ConsumerStatus, WorkloadStatus, Status, TierStatus, UnknownReading } from "./status-types";
+import type { ConsumerStatus, Status, TierStatus, UnknownReading, WorkloadStatus } from "./status-types";
 import type { CodeProblem, Target } from "./target";
 import { zoneTime } from "./words";
+import { type Consumer, consumersOf, isPooled, type Tier, tiersOf, type Workload, workloadsOf } from "./workloads";
 
 export interface StatusOptions {
   /** Poisoned items, and those that are retrying or parked, are counted this far, since storage can only count by listing. */
@@ -50,19 +51,15 @@ const MAX_DELAYED = 200;
 const EXPLANATION_TIMEOUT_MS = 5_000;
 const NO_INCIDENT = { seen: "", reason: "", resumeAt: null, openedBy: "", errors: [] } as const;
 
-/** Never rejects for a reading that fails. `explain` puts its error into words. */
-export async function statusOf(
-  target: Target,
-  explain: (error: unknown) => string,
-  { countUpTo = 10_000 }: StatusOptions = {},
-): Promise<Status> {
+/** Never rejects for a reading that fails. */
+export async function statusOf(target: Target, { countUpTo = 10_000 }: StatusOptions = {}): Promise<Status> {
   const unknown: UnknownReading[] = [];
   const shared: Shared = {
     target,
     countUpTo,
     // If `dev` does not answer, the other readings say so.
     codeProblems: target.codeProblems().catch(() => []),
-    // The rate is a nicety, and needs no person.
+    // A rate that cannot be read needs no person, so it is not listed as unknown.
     handled: target.ask("handled").catch(() => undefined),
     onUnknown: (name, reading, error) => void unknown.push({ name, reading, error: explain(error) }),
   };
@@ -142,7 +139,8 @@ async function consumerStatus(shared: Shared, consumer: Consumer): Promise<Consu
   const now = Date.now();
   const { waiting, oldestMs } = waitingForConsumer({ ...consumer, consumer: consumer.name }, lags, retentionMs, now);
   const ageless = lags?.find(({ ageError }) => ageError !== undefined);
-  // Another team's $Default may be taken, and a running app takes its own group. Nobody can fix that.
+  // On another team's hub, $Default may be in use while our running app occupies its own group. No group is then free
+  // for reading an event's age. Nobody can fix that, so it is not reported.
   if (ageless && !(existing && ["running", "broken"].includes(common.state)))
     onUnknown(consumer.name, "oldest event", ageless.ageError);
   const recent = gaps?.filter(({ noticedAt }) => now - noticedAt < DAY_MS);
@@ -171,7 +169,7 @@ function withBacklog(
   };
 }
 
-/** For a reading that only explains: a table that cannot be read is reported already. */
+/** For a reading that only adds a sentence. Its failure is ignored, since another reading of the same table reports it. */
 function explanation<Value>(reading: Promise<Value>): Promise<Value | undefined> {
   return within(EXPLANATION_TIMEOUT_MS, reading, clock).catch(() => undefined);
 }
@@ -186,7 +184,7 @@ async function workloadStatus(shared: Shared, workload: Workload, stored: Promis
     read("app state", target.site(workload)),
     read("poison count", countPoisoned(target, workload, countUpTo)),
     read("retrying count", target.parking(workload).count(countUpTo)),
-    // A breaker that cannot be read is reported once.
+    // If the breaker cannot be read, that is reported above and not again here.
     read(
       "slow start",
       stored.then(
@@ -237,7 +235,7 @@ async function countPoisoned(target: Target, workload: Workload, max: number): P
   return count;
 }
 
-/** A breaker that opens takes the errors with it, and the tally starts afresh. */
+/** When a breaker opens, the tally's errors move to the breaker's row. `opening` are those. */
 function latestErrors({ name }: Workload, tally: Tally | null, opening: readonly string[]): WorkloadStatus["errors"] {
   const recent = (tally?.errors ?? []).filter(({ at, tier = name }) => tier === name && Date.now() - at < DAY_MS);
   return [

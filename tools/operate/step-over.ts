@@ -1,14 +1,13 @@
 /** Gets past events without the app, which has never been able to take them and so cannot see a request to skip. */
 import { queuePoisoned } from "../../functions/azure/redrive";
-import { withClaim } from "../../functions/runtime/operator/claimed";
-import { recordName } from "../../functions/runtime/shapes/poison";
 import { poisonRecordOf } from "../../functions/runtime/item/records";
+import { withClaim } from "../../functions/runtime/operator/claimed";
 import type { WholeEvent } from "../../functions/runtime/ports";
-import type { PartitionLag } from "../../functions/runtime/stream/lag";
+import { recordName } from "../../functions/runtime/shapes/poison";
 import { readProgress } from "../../functions/runtime/stream/partition";
-import type { Consumer } from "./workloads";
-import { whileStopped } from "./stopped";
+import { whileStopped } from "./breaker";
 import type { Target } from "./target";
+import type { Consumer } from "./workloads";
 
 export interface SkipRange {
   readonly partitionId: string;
@@ -28,28 +27,6 @@ const REASONS = {
   notTaken: "an operator skipped it: the app had not taken it",
   sameBatch: "an operator skipped an event in its batch, which the host failed as a whole",
 };
-
-/**
- * The last event in the partition's next batch that is not bytes. The host fails such a batch before any of our code
- * runs (azure-sdk-for-net, EventHubExtensionConfigProvider). With `onward`, the batches that follow count too, up to the
- * first that the host can take.
- */
-export async function lastUnbindable(
-  target: Target,
-  { group, batchSize }: Consumer,
-  { partitionId, next = 0, behind }: PartitionLag,
-  onward: boolean,
-): Promise<number | undefined> {
-  let last: number | undefined;
-  for (let from = next; from < next + behind;) {
-    const batch = await target.hub.read(partitionId, from, Math.min(from + batchSize, next + behind) - 1, group);
-    const found = batch.findLast(({ isBytes }) => !isBytes)?.delivery.position.sequenceNumber;
-    last = found ?? last;
-    if (found === undefined || !onward) break;
-    from = found + 1;
-  }
-  return last;
-}
 
 /** A checkpoint moves only after the records are stored, so an interruption can repeat an event but not lose it. */
 export async function stepOver(

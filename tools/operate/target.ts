@@ -1,31 +1,30 @@
-import type { TableClient } from "@azure/data-tables";
 import type { ServiceBusClient, ServiceBusSender } from "@azure/service-bus";
 import { QueueClient } from "@azure/storage-queue";
-import { CheckpointStore } from "../../functions/azure/event-hubs/checkpoints";
-import { marksOf, operatedTier } from "../../functions/azure/operated-tier";
-import type { OperatedTier } from "../../functions/runtime/operator/key-actions";
-import type { Marks } from "../../functions/runtime/remember/marks";
+import { serviceBusClient } from "../../functions/azure/amqp/clients";
 import { Connections, publisher, type Resolve, SCOPES } from "../../functions/azure/connections";
+import { CheckpointStore } from "../../functions/azure/event-hubs/checkpoints";
+import { Hub } from "../../functions/azure/event-hubs/hub";
+import { marksOf, operatedTier } from "../../functions/azure/operated-tier";
+import type { Address } from "../../functions/azure/producer";
 import { readCounts } from "../../functions/azure/resource-manager";
 import { DelayedMessages } from "../../functions/azure/service-bus/delayed";
+import { Subscription } from "../../functions/azure/service-bus/topic";
 import { BlobBreakerNoteStore } from "../../functions/azure/storage/breaker-notes";
-import { Hub } from "../../functions/azure/event-hubs/hub";
 import { Outcomes } from "../../functions/azure/storage/outcomes";
 import { parkingStore } from "../../functions/azure/storage/parking";
-import type { ParkingStore } from "../../functions/runtime/store/parking";
 import { PoisonStore } from "../../functions/azure/storage/poison-store";
-import type { Address } from "../../functions/azure/producer";
 import { AzureTable } from "../../functions/azure/storage/table";
-import { serviceBusClient } from "../../functions/azure/amqp/clients";
-import { Subscription } from "../../functions/azure/service-bus/topic";
 import { ARM, type BreakerEvent, SITES_API_VERSION } from "../../functions/contract/breaker";
 import { parseFilter } from "../../functions/contract/filter/parse";
-import { QUERIES } from "../../infra/monitoring/queries";
+import type { OperatedTier } from "../../functions/runtime/operator/key-actions";
 import type { Counts } from "../../functions/runtime/ports";
+import type { Marks } from "../../functions/runtime/remember/marks";
+import type { ParkingStore } from "../../functions/runtime/store/parking";
 import { lagOf, type PartitionLag } from "../../functions/runtime/stream/lag";
+import { QUERIES } from "../../infra/monitoring/queries";
 import { foundationOf, foundationsOf, type StackOutputs } from "../plan/components";
 import { InputError } from "../plan/stack-file";
-import { type Consumer, type Workload, type Queue, type Stream, type Tier, tiersOf } from "./workloads";
+import { type Consumer, type Queue, type Stream, type Tier, tiersOf, type Workload } from "./workloads";
 
 export interface Site {
   readonly state: string;
@@ -88,8 +87,8 @@ export class Target {
 
   /** Undefined without `remember`. */
   get outcomes(): Outcomes | undefined {
-    const table = this.outcomesTable;
-    return table && new Outcomes(table);
+    const address = this.outputs.messages?.outcomes;
+    return address === undefined ? undefined : new Outcomes(this.#connections.table(address));
   }
 
   /** Undefined without `remember`. */
@@ -103,12 +102,6 @@ export class Target {
 
   get hub(): Hub {
     return (this.#hub ??= new Hub(this.#connections.namespace(this.stream.fullyQualifiedNamespace), this.stream.hub));
-  }
-
-  /** Absent without `remember`. */
-  get outcomesTable(): TableClient | undefined {
-    const address = this.outputs.messages?.outcomes;
-    return address === undefined ? undefined : this.#connections.table(address);
   }
 
   get checkpoints(): CheckpointStore {

@@ -66,8 +66,17 @@ export function wordingsOf({ wordings, count }: { wordings: Readonly<Group["word
   return rest > 0 ? [...lines, `${rest} with other wordings`] : lines;
 }
 
-export function ago(time: Date, now = Date.now()): string {
-  return `${ms(Math.max(0, now - time.getTime()))} ago`;
+/** How long it is since a time, as "5m". */
+export function since(time: Date | string): string {
+  return ms(Math.max(0, Date.now() - new Date(time).getTime()));
+}
+
+export function until(time: Date | string): string {
+  return ms(Math.max(0, new Date(time).getTime() - Date.now()));
+}
+
+export function ago(time: Date | string): string {
+  return `${since(time)} ago`;
 }
 
 /** "is due", or "is due in 5m". */
@@ -88,4 +97,9 @@ export function perSecondText(perSecond: number): string {
 /** "shut" is what `status --json` and the stored row say. */
 export function stateText(state: string): string {
   return state === "shut" ? "outside its window" : state;
+}
+
+/** What an earlier release has parked is in no listing until the watcher has moved it. */
+export function describeUnmoved(app: string): string {
+  return `${app} has items that an earlier release parked. They are left out until the watcher has moved them, which takes a minute or two.`;
 }

@@ -1,11 +1,11 @@
 /** Looks for an event, by the id that its handler sees or by its producer's message id. Each consumer has its own answer. */
-import { itemKey } from "../../../functions/runtime/shapes/poison";
 import type { PartitionBounds } from "../../../functions/runtime/ports";
+import { itemKey } from "../../../functions/runtime/shapes/poison";
 import { readProgress } from "../../../functions/runtime/stream/partition";
 import { describePlace, NO_BLAME_YET } from "../../../functions/runtime/watcher/stalls";
-import { type Consumer, consumersOf } from "../workloads";
 import type { Target } from "../target";
 import { counted, due } from "../words";
+import { type Consumer, consumersOf } from "../workloads";
 import type { Looked, Sighting } from "./finding";
 import type { Search } from "./search";
 import { inStores } from "./stores";
@@ -35,9 +35,9 @@ export async function findEvent(target: Target, search: Search): Promise<Sightin
   if (event) search.note(event.enqueuedAt, "It was sent.");
 
   const sightings = await Promise.all(
-    consumers.map(async (consumer) => {
+    consumers.map(async (consumer): Promise<Sighting[]> => {
       const app = consumer.label;
-      // Before the stores: an event is stored before its consumer goes past it.
+      // Progress is read before the stores. A failed event is stored before its consumer goes past it, so none is missed.
       const progress =
         event &&
         (await search.look(`${app}: progress`, (looked) => progressOf(target, consumer, event, search, looked)));
@@ -46,9 +46,7 @@ export async function findEvent(target: Target, search: Search): Promise<Sightin
       const stored = named && (event ?? named.sightings.length > 0) ? named : await inStores(target, consumer, search);
       if (stored.sightings.length > 0 || !progress) return stored.sightings;
       if (progress.state !== "done" || stored.complete) return [progress];
-      return [
-        { state: "unknown", app, text: `${app} has gone past it, but not all its records could be read.` } as const,
-      ];
+      return [{ state: "unknown", app, text: `${app} has gone past it, but not all its records could be read.` }];
     }),
   );
   return sightings.flat().sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state));
@@ -64,7 +62,7 @@ async function byPosition({ hub }: Target, group: string, key: string, looked: L
   return enqueuedAt.getTime() === Number(time) ? { key, partitionId, sequenceNumber, enqueuedAt } : undefined;
 }
 
-/** The newest that has it. The partitions share the limit. */
+/** The newest event with the message id. Each partition gets an equal share of the search's limit. */
 async function byMessageId(
   { hub }: Target,
   group: string,

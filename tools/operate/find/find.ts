@@ -2,11 +2,11 @@
 import { IS_PENDING } from "../../../functions/contract/item-state";
 import type { MessageOutcome } from "../../../functions/contract/outcome";
 import { InputError } from "../../plan/stack-file";
-import { workloadsOf } from "../workloads";
 import { outlookOf } from "../outlook";
 import { type Report, reportOf } from "../remedy";
 import type { Target } from "../target";
 import { readingsOf } from "../words";
+import { workloadsOf } from "../workloads";
 import { findEvent } from "./events";
 import type { Finding, Sighting } from "./finding";
 import { findMessage } from "./messages";
@@ -21,21 +21,17 @@ export interface FindOptions {
 const LIMIT = 2_000;
 // A search reads further in a store than in a queue: a listing gives thousands at once, and costs the broker nothing.
 const RECORDS_FOR_EACH_MESSAGE = 10;
-// With `remember`, an id's row leads to its records. So a listing can only find what is forgotten, or has never started.
+// With `remember`, an id's outcome names its records. A listing then adds only ids that are forgotten or never started,
+// so it is kept short.
 const FEW_RECORDS = 1_000;
-// A second look at no more than this costs next to nothing.
+// A search that found nothing is repeated if it read no more items than this.
 const FEW = 500;
 
-/** Never rejects for a place that cannot be read. `explain` puts its error into words. */
-export async function find(
-  target: Target,
-  pasted: string,
-  explain: (error: unknown) => string,
-  options: FindOptions = {},
-): Promise<Finding> {
+/** Never rejects for a place that cannot be read. */
+export async function find(target: Target, pasted: string, options: FindOptions = {}): Promise<Finding> {
   let exact: Finding | undefined;
   for (const id of readingsOf(pasted)) {
-    const finding = await findExactly(target, id, explain, options);
+    const finding = await findExactly(target, id, options);
     if (finding.sightings.length > 0) return finding;
     exact ??= finding;
   }
@@ -43,18 +39,8 @@ export async function find(
   return exact;
 }
 
-async function findExactly(
-  target: Target,
-  id: string,
-  explain: (error: unknown) => string,
-  { limit: asked, signal }: FindOptions,
-): Promise<Finding> {
-  const limit = asked ?? LIMIT;
-  const begin = (outcome: MessageOutcome | undefined, isBrief: boolean): Search => {
-    const maxRecords = isBrief && asked === undefined ? FEW_RECORDS : RECORDS_FOR_EACH_MESSAGE * limit;
-    return new Search({ id, outcome, limit, maxRecords }, explain, signal);
-  };
-  const { sightings, searches } = await lookEverywhere(target, begin);
+async function findExactly(target: Target, id: string, options: FindOptions): Promise<Finding> {
+  const { sightings, searches } = await lookEverywhere(target, id, options);
   const looked = searches.flatMap((each) => each.looked);
   const history = searches.flatMap((each) => each.history).sort((a, b) => a.at.getTime() - b.at.getTime());
   const complete = looked.every((place) => place.complete);
@@ -64,14 +50,20 @@ async function findExactly(
     sightings.length === 0 && whyUnknown(target, complete),
     ...(await outlooks(target, sightings)),
   );
-  return { id, ...first, ...report, sightings, history, looked, complete, limit };
+  return { id, ...first, ...report, sightings, history, looked, complete, limit: options.limit ?? LIMIT };
 }
 
 /** A message and an event may have the same id. `searches` are those that the answer rests on. */
 async function lookEverywhere(
   target: Target,
-  begin: (outcome: MessageOutcome | undefined, isBrief: boolean) => Search,
+  id: string,
+  { limit: asked, signal }: FindOptions,
 ): Promise<{ sightings: Sighting[]; searches: Search[] }> {
+  const limit = asked ?? LIMIT;
+  const begin = (outcome: MessageOutcome | undefined, isBrief: boolean): Search => {
+    const maxRecords = isBrief && asked === undefined ? FEW_RECORDS : RECORDS_FOR_EACH_MESSAGE * limit;
+    return new Search({ id, outcome, limit, maxRecords }, signal);
+  };
   const row = begin(undefined, true);
   const outcome = await outcomeOf(target, row);
   // A row that 0.3.0 wrote does not say where its record is, and nor does one that could not be read.
@@ -86,7 +78,8 @@ async function lookEverywhere(
   };
   const events = begin(undefined, outcome !== undefined);
   const [messages, event] = await Promise.all([amongMessages(), findEvent(target, events)]);
-  // Nothing is called done while something else with its id is not, unless that had failed before it succeeded.
+  // The first sighting gives the state, so an unfinished item comes before one with the same id that is done. The
+  // exception is a message that was poisoned before its id succeeded: that is history, and comes last.
   const doneAt = outcome?.state === "done" ? outcome.at.getTime() : 0;
   const isPast = ({ poisonedAt = Infinity }: Sighting): boolean => poisonedAt < doneAt;
   const rank = ({ state }: Sighting): number => (state === "unknown" ? 2 : state === "done" ? 1 : 0);

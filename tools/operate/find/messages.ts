@@ -1,15 +1,15 @@
 /** Looks for a message. Service Bus has no index of ids, so each queue is read from its head. */
-import { browse } from "../../../functions/runtime/queue/browse";
 import { type Cancelled, type MessageOutcome, ONLY_PARKED } from "../../../functions/contract/outcome";
 import { UNROUTED } from "../../../functions/contract/routing";
 import type { Delivery } from "../../../functions/runtime/item/delivery";
+import { browse } from "../../../functions/runtime/queue/browse";
 import { withKey } from "../../../functions/runtime/queue/message";
 import type { Marks } from "../../../functions/runtime/remember/marks";
-import { type Subscribed, tiersOf, UNROUTED_QUEUE } from "../workloads";
 import { errorOf } from "../poison/brokered";
 import { originalRef } from "../poison/reading";
 import type { Target } from "../target";
 import { counted, due } from "../words";
+import { type Subscribed, tiersOf, UNROUTED_QUEUE } from "../workloads";
 import type { Sighting } from "./finding";
 import type { Search } from "./search";
 import { inStores, unlessStopped } from "./stores";
@@ -21,13 +21,14 @@ interface Place {
 
 const PACED_AT_ONCE = 50;
 
-/** The one that says most about the id comes first. */
+/** The sighting that best describes the id's present state comes first. */
 export async function findMessage(target: Target, search: Search): Promise<Sighting[]> {
   const tiers = tiersOf(target.outputs);
   const queues = [...tiers, UNROUTED_QUEUE];
   const appOf = (name: string): string => queues.find((queue) => queue.name === name)?.label ?? name;
   const { outcome } = search.scope;
-  // No message with its id will run now. One that is delayed may, once the outcome is forgotten.
+  // While an id is done or running, no waiting message with it will run, so the subscriptions are not read. A delayed
+  // one still may, once the outcome is forgotten.
   const settled = outcome?.state === "done" || outcome?.state === "running";
 
   // In the order in which a message moves, so that one which moves meanwhile is still seen.
@@ -121,7 +122,7 @@ async function inTopic(target: Target, appOf: (tier: string) => string, search: 
   return [unlessStopped({ state: "delayed", app, text: text + caveat }, found.stop)];
 }
 
-/** Or among its dead letters. */
+/** Looks among a subscription's waiting messages, or with `isDead` among its dead letters. */
 async function inSubscription(target: Target, queue: Subscribed, search: Search, isDead = false): Promise<Sighting[]> {
   const app = queue.label;
   const messages = browse(target.subscription(queue, isDead), 0n, search.scope.limit + 1);

@@ -2,6 +2,7 @@
 import { readEnvelope } from "../../../functions/azure/amqp/envelope";
 import type { MessageOutcome } from "../../../functions/contract/outcome";
 import type { Delivery } from "../../../functions/runtime/item/delivery";
+import { explain } from "../explain";
 import { pacer } from "../pace";
 import type { Happening, Looked } from "./finding";
 
@@ -28,13 +29,12 @@ export class Search {
 
   constructor(
     readonly scope: Scope,
-    private readonly explain: (error: unknown) => string,
     readonly signal?: AbortSignal,
   ) {
     this.pace = pacer(PEEKS_PER_SECOND, signal);
   }
 
-  /** `read` keeps `looked` up to date. It counts as complete unless that says otherwise. */
+  /** Reads one place. `read` counts its items in `looked`, and clears `complete` there if it stops short. */
   async look<Found>(place: string, read: (looked: Looked) => Promise<Found>): Promise<Found | undefined> {
     const looked: Looked = { place, read: 0, complete: true };
     this.looked.push(looked);
@@ -42,7 +42,7 @@ export class Search {
       return await read(looked);
     } catch (error) {
       this.signal?.throwIfAborted();
-      Object.assign(looked, { complete: false, error: this.explain(error) });
+      Object.assign(looked, { complete: false, error: explain(error) });
       return undefined;
     }
   }

@@ -1,16 +1,15 @@
 /** Looks for an item among the records of a tier or a consumer. */
 import { listedId, summaryOf } from "../../../functions/azure/storage/poison-store";
-import { originalName } from "../../../functions/runtime/shapes/poison";
 import type { Cancelled } from "../../../functions/contract/outcome";
 import { attemptsOf, deliveryOf, isParked, type ItemRecord } from "../../../functions/runtime/item/records";
 import { awaitedIn } from "../../../functions/runtime/shapes/after";
+import { originalName } from "../../../functions/runtime/shapes/poison";
 import { NO_KEY, type Stage } from "../../../functions/runtime/store/parking-rows";
-import type { Workload } from "../workloads";
 import { originalRef } from "../poison/reading";
 import { blobEntry, blobName, retryingEntry } from "../poison/stored";
 import type { Target } from "../target";
-import { describeUnmoved } from "../unmoved";
-import { counted, due, keyNamed, WHY_POISONED } from "../words";
+import { counted, describeUnmoved, due, keyNamed, WHY_POISONED } from "../words";
+import type { Workload } from "../workloads";
 import type { Sighting } from "./finding";
 import type { Search } from "./search";
 
@@ -44,7 +43,7 @@ export async function inStores(
   const wanted = listedId(search.scope.id);
   const sightings: Sighting[] = [];
   const named = keys?.map((key) => key.split("/"));
-  // An event has been found by its position already, under whichever id.
+  // An event's key is its position, so a record under that key is the event, whatever id was asked for.
   const isKnown = keys !== undefined && workload.kind === "consumer";
 
   async function* waiting(): AsyncGenerator<Candidate> {
@@ -93,7 +92,7 @@ export async function inStores(
       return true;
     });
 
-  // In the order in which an item moves.
+  // In the order in which an item moves, so that one which moves meanwhile is still seen.
   const complete = [await scan("parking store", waiting()), await scan("poison store", poisoned())].every(Boolean);
   return { sightings, complete };
 }

@@ -1,34 +1,32 @@
 /** Redrives or drops failures, and says what really became of them. */
 import { setTimeout } from "node:timers/promises";
-import { isTooLarge } from "../../../functions/runtime/errors/describe";
-import { KeptError, OPERATOR_CLAIM_MS, PartlyDoneError } from "../../../functions/runtime/operator/claimed";
 import type { Taken } from "../../../functions/contract/item-state";
 import { UNROUTED } from "../../../functions/contract/routing";
-import { type Tier, tierToSendTo, type Workload, workloadsOf } from "../workloads";
+import { isTooLarge } from "../../../functions/runtime/errors/describe";
+import { KeptError, OPERATOR_CLAIM_MS, PartlyDoneError } from "../../../functions/runtime/operator/claimed";
+import type { Progressing } from "../../../functions/runtime/operator/key-actions";
 import { outlookOf } from "../outlook";
 import { pacer } from "../pace";
 import { type Report, reportOf, unmet } from "../remedy";
 import type { Target } from "../target";
+import { type Tier, tierToSendTo, type Workload, workloadsOf } from "../workloads";
 import { totalOf } from "./reading";
-import type { Action, DeadLetterSource } from "./source";
 import { type Criteria, newestOf, select } from "./selection";
+import type { Action, DeadLetterSource } from "./source";
 
-export interface ActOptions {
+export interface ActOptions extends Progressing {
   /** The tier for messages, in place of their own. */
   readonly to?: string | undefined;
   /** At most this many a second. */
   readonly rate?: number | undefined;
-  readonly onProgress?: ((done: number) => void) | undefined;
   /** Is told when the action has to wait for items that someone else has claimed. */
   readonly say?: ((step: string) => void) | undefined;
-  /** Ends it early. Each item is then either dealt with or where it was. */
-  readonly signal?: AbortSignal | undefined;
 }
 
 export interface Acted extends Report, Readonly<Record<Taken, number>> {
   /** How many stayed where they were, by the reason. */
   readonly kept: Readonly<Record<string, number>>;
-  /** By the signal. */
+  /** The action was ended early by its abort signal. */
   readonly stopped: boolean;
 }
 
@@ -52,6 +50,7 @@ export async function act(
   const missed = new Map<string, Taken>();
   const apps = new Set<string>();
   const keys = new Set<string | undefined>();
+  const sends = new Map<string, Promise<void>>();
   let done = 0;
   const action: Action = {
     verb,
@@ -63,6 +62,11 @@ export async function act(
     },
     signal,
     pace: pacer(rate, signal),
+    sendOnce(identity, send) {
+      const sending = sends.get(identity) ?? send();
+      sends.set(identity, sending);
+      return sending;
+    },
     taken(ref, outcome) {
       if (outcome !== "done") return void missed.set(ref, outcome);
       missed.delete(ref);

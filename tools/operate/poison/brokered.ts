@@ -1,17 +1,18 @@
-import { asRedriven } from "../../../functions/runtime/item/delivery";
 import { resend } from "../../../functions/azure/service-bus/topic";
-import { EXTRA_TICKET, PRIORITY, UNROUTED } from "../../../functions/contract/routing";
 import { findProperty } from "../../../functions/contract/filter/evaluate";
+import { EXTRA_TICKET, PRIORITY, UNROUTED } from "../../../functions/contract/routing";
+import { asRedriven } from "../../../functions/runtime/item/delivery";
+import { KeptError, redriving } from "../../../functions/runtime/operator/claimed";
 import type { Locked } from "../../../functions/runtime/ports";
-import { peekFirst } from "../../../functions/runtime/queue/peek-all";
 import { browse, type Found, takeWanted, UNDELIVERED } from "../../../functions/runtime/queue/browse";
 import { withKey } from "../../../functions/runtime/queue/message";
+import { peekFirst } from "../../../functions/runtime/queue/peek-all";
 import type { Target } from "../target";
 import type { Subscribed } from "../workloads";
 import type { Action, DeadLetterSource, FailedItem } from "./source";
-import { KeptError, redriving } from "../../../functions/runtime/operator/claimed";
 
-// These had been routed. After any other reason, such as a filter's failure, a copy is in each subscription that failed.
+// A dead letter with one of these reasons had reached its own tier. With any other, such as a filter's failure, each
+// subscription that failed has a copy of it.
 const ROUTED = ["TTLExpiredException", UNDELIVERED];
 
 export function errorOf({ deadLetterReason, addressedTo, delivery: { properties } }: Found): string {
@@ -22,13 +23,8 @@ export function errorOf({ deadLetterReason, addressedTo, delivery: { properties 
   return `no tier matches ${Object.keys(properties).sort().join(", ") || "a message with no properties"}`;
 }
 
-/** A dead-letter queue, or `unrouted` itself. `resent` is shared by the sources of one command. */
-export function brokeredSource(
-  target: Target,
-  queue: Subscribed,
-  kind: "dead-letter" | "unrouted",
-  resent: Map<bigint, Promise<void>>,
-): DeadLetterSource {
+/** A dead-letter queue, or `unrouted` itself. */
+export function brokeredSource(target: Target, queue: Subscribed, kind: "dead-letter" | "unrouted"): DeadLetterSource {
   const source = target.subscription(queue, kind === "dead-letter");
   const prefix = `${queue.label}:${kind}:`;
   const entryOf = (found: Found): FailedItem => ({
@@ -42,7 +38,7 @@ export function brokeredSource(
     at: found.delivery.arrivedAt ?? found.delivery.enqueuedAt,
   });
 
-  const redrive = async (found: Found, to: Action["to"]): Promise<void> => {
+  const redrive = async (found: Found, { to, sendOnce }: Action): Promise<void> => {
     const { delivery, sequenceNumber, addressedTo, deadLetterReason } = found;
     if (addressedTo === EXTRA_TICKET) return;
     const copied = deadLetterReason !== undefined && !ROUTED.includes(deadLetterReason);
@@ -54,12 +50,11 @@ export function brokeredSource(
     const retry = { failingSince: now, failedAt: now, attempts: 0 };
     const send = (): Promise<void> =>
       redriving(target.marks, delivery, () => resend(target.topic, asRedriven({ ...delivery, retry }), tier));
-    const sending = resent.get(sequenceNumber) ?? send();
-    if (copied) resent.set(sequenceNumber, sending);
-    await sending;
+    await (copied ? sendOnce(String(sequenceNumber), send) : send());
   };
 
   return {
+    kind,
     prefix,
     async *entries(from = "0") {
       for await (const found of browse(source, BigInt(from)))
@@ -71,12 +66,13 @@ export function brokeredSource(
       const { id, enqueuedAt, bytes, properties, headers } = found.delivery;
       return { id, enqueuedAt: enqueuedAt.toISOString(), body: bytes.toString("base64"), properties, headers };
     },
-    async act({ verb, to, wanted, pace, taken, kept, signal }) {
+    async act(action) {
+      const { verb, wanted, pace, taken, kept, signal } = action;
       const settle = async (locked: Locked & Found): Promise<boolean> => {
         await pace();
         if (signal?.aborted) return false;
         try {
-          if (verb === "redrive") await redrive(locked, to);
+          if (verb === "redrive") await redrive(locked, action);
         } catch (error) {
           kept(error);
           return false;

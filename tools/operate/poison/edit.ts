@@ -1,27 +1,27 @@
 /** A redrive with another body. The original is stored first, and the app removes it once the edited item is handled. */
-import { resend } from "../../../functions/azure/service-bus/topic";
 import { randomUUID } from "node:crypto";
 import { withOriginal } from "../../../functions/azure/redrive";
+import { resend } from "../../../functions/azure/service-bus/topic";
 import type { PoisonClaim } from "../../../functions/azure/storage/poison-store";
+import type { Taken } from "../../../functions/contract/item-state";
+import { asEdited, asPoisoned, deliveryOf, isParked, type ItemRecord } from "../../../functions/runtime/item/records";
 import {
   KeptError,
   OPERATOR_CLAIM_MS,
-  redriving,
   type RedrivePorts,
   redriveRecord,
+  redriving,
   withClaim,
 } from "../../../functions/runtime/operator/claimed";
-import type { Taken } from "../../../functions/contract/item-state";
 import { originalName } from "../../../functions/runtime/shapes/poison";
-import { asEdited, asPoisoned, deliveryOf, isParked, type ItemRecord } from "../../../functions/runtime/item/records";
-import { nameOf } from "../../../functions/runtime/store/parking-rows";
 import type { Claim } from "../../../functions/runtime/store/claims";
+import { nameOf } from "../../../functions/runtime/store/parking-rows";
 import { InputError } from "../../plan/stack-file";
 import { problemWith } from "../bodies";
-import { type Consumer, tierToSendTo, type Workload, workloadsNamed, workloadsOf } from "../workloads";
 import { outlookOf } from "../outlook";
 import { type Report, reportOf } from "../remedy";
 import type { Target } from "../target";
+import { type Consumer, tierToSendTo, type Workload, workloadsNamed, workloadsOf } from "../workloads";
 import { type Item, itemOf, originalRef } from "./reading";
 import { blobName, keyOf, queueEvent } from "./stored";
 
@@ -140,13 +140,14 @@ async function sendEvent(
   claim: Claim | PoisonClaim,
   edited: ItemRecord,
 ): Promise<Taken> {
-  // An event's envelope holds only a body that is an AMQP value.
+  // An event has an envelope only to hold a body that is an AMQP value, and the new body replaces that.
   const record = { ...edited, envelope: undefined };
   const queue = target.redriveQueue(consumer);
   if (!isParked(record)) return "replace" in claim && (await claim.replace(record)) ? queueEvent(claim, queue) : "busy";
   const store = target.parking(consumer);
   await store.put(record);
-  // Another body gives another name. With the same body, `put` has ended the claim, and this does nothing.
+  // A new body is stored under a new name, so the old record goes. If the body is unchanged, `put` has overwritten
+  // that record and ended the claim, and this does nothing.
   await claim.remove();
   // If the watcher has it by now, that sends it.
   await withClaim(store.claim(nameOf(record), CLAIM_OPTIONS), (next) => queueEvent(next, queue));
@@ -165,7 +166,7 @@ async function sendMessage(
   const tooLarge = new InputError("The new body is too large for the broker. Nothing was changed.");
   const ports: RedrivePorts = {
     clock: Date,
-    // They were asked before anything was changed.
+    // `redriveEdited` has checked for a cancel already, before it changed anything.
     marks: undefined,
     resend: (delivery, tier) => resend(target.topic, delivery, tier),
     park: () => Promise.reject(tooLarge),

@@ -10,7 +10,7 @@ import { fingerprintOf, shortHash, withoutData } from "../../../functions/runtim
 import { type FailedItem, type Group, type GroupBy, isDated } from "./source";
 
 export interface Counted extends Group {
-  /** One for each entry. Its time would not tell it from one that came later: many share a second. */
+  /** Identifies each entry that was counted. A cut-off time could not, since many entries share a second. */
   readonly members: Member[];
 }
 

@@ -1,15 +1,15 @@
 /** Reads failures in steps of bounded size, however many there are. */
 import { InputError } from "../../plan/stack-file";
 import type { Target } from "../target";
-import type { DeadLetterSource, Detail, FailedItem, Group } from "./source";
 import { type Counted, Grouping } from "./groups";
-import { type Criteria, entriesOf, select } from "./selection";
+import { type Criteria, entriesOf, select, type Sourced } from "./selection";
+import type { DeadLetterSource, Detail, FailedItem, Group } from "./source";
 
 export interface Groups {
   /** The largest first. */
   readonly groups: Counted[];
   readonly total: number;
-  /** Until it is, each count is a floor. */
+  /** False while the stores are still being read, so that any count may grow. */
   readonly complete: boolean;
 }
 
@@ -35,7 +35,7 @@ export type Item = Omit<FailedItem & Detail, "error"> & {
 
 const STEP = { first: 250, later: 1_000 };
 const MAX_READ_FOR_PAGE = 5_000;
-// Of the entries in one count. Each takes a few reads.
+// How many entries of one count are checked for a cancel. Each check takes a few reads.
 const MAX_CHECKED = 50;
 
 /** A snapshot once every store has shown its first entries, and then as the counts grow. */
@@ -85,7 +85,7 @@ export async function pageOf(
   const text = Buffer.from(cursor ?? "", "base64url").toString();
   const start = cursor === undefined ? 0 : sources.findIndex(({ prefix }) => text.startsWith(prefix));
   if (start < 0) throw new InputError("That page belongs to another list. Start again from the first.");
-  const entries: (FailedItem & { source: DeadLetterSource })[] = [];
+  const entries: Sourced[] = [];
   let read = 0;
   for (const source of sources.slice(start))
     for await (const { entry, position } of source.entries(
@@ -99,10 +99,7 @@ export async function pageOf(
   return { entries: await Promise.all(entries.map(checkedEntry)) };
 }
 
-export async function checkedEntry({
-  source,
-  ...entry
-}: FailedItem & { source: DeadLetterSource }): Promise<FailedItem> {
+export async function checkedEntry({ source, ...entry }: Sourced): Promise<FailedItem> {
   return source.checked ? source.checked(entry) : entry;
 }
 
@@ -120,7 +117,7 @@ export async function itemOf(target: Target, criteria: Criteria): Promise<Item |
         ...detail,
         app: entry.app,
         error: detail.error ?? entry.error,
-        // Only what a handler has refused.
+        // Only an item that a handler has failed can be edited.
         editable: entry.kind === "poison" || entry.kind === "retrying",
         original: detail.edit && originalRef(entry.app, detail.edit),
       };

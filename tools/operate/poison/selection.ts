@@ -1,11 +1,11 @@
 import { UNROUTED } from "../../../functions/contract/routing";
-import { UNROUTED_QUEUE, type Workload, workloadsNamed, workloadsOf } from "../workloads";
 import type { Target } from "../target";
 import { readingsOf } from "../words";
+import { UNROUTED_QUEUE, type Workload, workloadsNamed, workloadsOf } from "../workloads";
 import { brokeredSource } from "./brokered";
 import { type Counted, generalised, memberOf, pathOf } from "./groups";
 import { type DeadLetterSource, type FailedItem, type Filter, type Group, isDated } from "./source";
-import { keyOf, poisonSource, retryingSource, straySource } from "./stored";
+import { blobSource, keyOf, retryingSource } from "./stored";
 
 export interface Criteria extends Filter {
   readonly app?: string;
@@ -26,6 +26,9 @@ export interface Criteria extends Filter {
   readonly refs?: readonly string[];
 }
 
+/** An entry with the source that can open it. */
+export type Sourced = FailedItem & { readonly source: DeadLetterSource };
+
 export interface Selection {
   readonly sources: readonly DeadLetterSource[];
   readonly wanted: (entry: FailedItem) => boolean;
@@ -35,71 +38,58 @@ export function newestOf(groups: readonly Group[]): number {
   return Math.max(...groups.map(({ newest }) => newest.getTime()));
 }
 
-export function select(
-  target: Target,
-  {
-    app,
-    error = "",
-    search = "",
-    subject,
-    key,
-    by,
-    group,
-    counted,
-    now = Date.now(),
-    olderThan = -Infinity,
-    newerThan = Infinity,
-    strays,
-    originals,
-    refs = [],
-  }: Criteria,
-): Selection {
+/** The places that can hold what `criteria` ask for, and the test for each of their entries. */
+export function select(target: Target, criteria: Criteria): Selection {
+  const { counted } = criteria;
+  return { sources: sourcesFor(target, criteria), wanted: counted ? wasCountedIn(counted) : matching(criteria) };
+}
+
+function sourcesFor(target: Target, { app, group, counted, strays, originals, refs }: Criteria): DeadLetterSource[] {
   const all = workloadsOf(target.outputs);
   const unrouted = target.outputs.messages && (!app || app.toLowerCase() === UNROUTED);
-  const resent = new Map<bigint, Promise<void>>();
   const named = app ? (unrouted ? [] : workloadsNamed(all, app)) : all;
-  const members = new Set(counted?.flatMap((each) => each.members));
-  const asked = refs.length > 0 ? new Set(refs) : undefined;
-  const resentStrays = new Map<string, Promise<void>>();
+  const asked = refs?.length ? refs : undefined;
+  const countedRefs = counted?.flatMap(({ members }) => members.filter((each) => typeof each === "string"));
   const sourcesOf = (workload: Workload): DeadLetterSource[] => {
-    const place = { target, workload, refs: asked && refs };
+    const place = { target, workload, refs: asked };
     return [
-      poisonSource(place, "poison"),
-      retryingSource(counted ? { ...place, refs: [...members].filter((each) => typeof each === "string") } : place),
+      blobSource(place, "poison"),
+      retryingSource({ ...place, refs: countedRefs ?? asked }),
       ...(workload.kind === "tier"
-        ? [brokeredSource(target, workload, "dead-letter", resent), straySource(place, resentStrays)]
+        ? [brokeredSource(target, workload, "dead-letter"), blobSource(place, "stray")]
         : []),
-      poisonSource(place, "original"),
+      blobSource(place, "original"),
     ];
   };
   const unroutedKinds = unrouted ? (["unrouted", "dead-letter"] as const) : [];
-  const sources = [
-    ...named.flatMap(sourcesOf),
-    ...unroutedKinds.map((kind) => brokeredSource(target, UNROUTED_QUEUE, kind, resent)),
-  ];
   const only = strays ? "stray" : originals ? "original" : group?.kind;
-  const part = error.toLowerCase();
-  const sought = readingsOf(search.trim().toLowerCase());
-  const newest = newestOf(counted ?? []);
+  return [...named.flatMap(sourcesOf), ...unroutedKinds.map((kind) => brokeredSource(target, UNROUTED_QUEUE, kind))]
+    .filter(({ prefix }) => !asked || asked.some((ref) => ref.startsWith(prefix)))
+    .filter(({ prefix }) => !counted || counted.some(({ example }) => example.startsWith(prefix)))
+    .filter(({ kind }) => (only ? kind === only : asked || (kind !== "stray" && kind !== "original")));
+}
+
+function wasCountedIn(groups: readonly Counted[]): Selection["wanted"] {
+  const members = new Set(groups.flatMap((each) => each.members));
+  const newest = newestOf(groups);
   // A blob that is newer than all that were counted has been redriven since, and has failed again.
-  const wasCounted = (entry: FailedItem): boolean =>
-    members.has(memberOf(entry)) && !(isDated(entry) && entry.at.getTime() > newest);
-  const matches = (entry: FailedItem): boolean =>
+  return (entry) => members.has(memberOf(entry)) && !(isDated(entry) && entry.at.getTime() > newest);
+}
+
+function matching(criteria: Criteria): Selection["wanted"] {
+  const { error = "", search = "", subject, key, by, group } = criteria;
+  const { now = Date.now(), olderThan = -Infinity, newerThan = Infinity } = criteria;
+  const refs = new Set(criteria.refs);
+  const sought = readingsOf(search.trim().toLowerCase());
+  return (entry) =>
     now - entry.at.getTime() >= olderThan &&
     now - entry.at.getTime() <= newerThan &&
-    (!asked || asked.has(entry.ref)) &&
+    (refs.size === 0 || refs.has(entry.ref)) &&
     (subject === undefined || entry.subject === subject) &&
     (key === undefined || entry.key === key) &&
     (!group || pathOf(entry, by).includes(group.id)) &&
-    errorHas(entry, part) &&
+    errorHas(entry, error.toLowerCase()) &&
     (sought.length === 0 || sought.some((text) => mentions(entry, text)));
-  return {
-    sources: sources
-      .filter(({ prefix }) => !asked || refs.some((ref) => ref.startsWith(prefix)))
-      .filter(({ prefix }) => !counted || counted.some(({ example }) => example.startsWith(prefix)))
-      .filter(({ prefix }) => (only ? prefix.endsWith(`:${only}:`) : asked || !/:(stray|original):$/.test(prefix))),
-    wanted: counted ? wasCounted : matches,
-  };
 }
 
 /** `part` is in lower case. An error is taken as it is, or as a group shows it. */
@@ -121,10 +111,7 @@ export function criteriaOf(group: Counted): Criteria {
   return { app: group.app, group, counted: [group] };
 }
 
-export async function* entriesOf({
-  sources,
-  wanted,
-}: Selection): AsyncGenerator<FailedItem & { source: DeadLetterSource }> {
+export async function* entriesOf({ sources, wanted }: Selection): AsyncGenerator<Sourced> {
   for (const source of sources)
     for await (const { entry } of source.entries()) if (wanted(entry)) yield { ...entry, source };
 }

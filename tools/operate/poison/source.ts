@@ -79,6 +79,8 @@ export interface Action {
   readonly wanted: (entry: FailedItem) => boolean;
   /** Awaited before each entry. */
   readonly pace: () => Promise<void>;
+  /** Several tiers can each hold a copy of one message. This calls `send` only for the first with that `identity`. */
+  readonly sendOnce: (identity: string, send: () => Promise<void>) => Promise<void>;
   readonly taken: (ref: string, outcome: Taken) => void;
   /** The entry stays where it is, if `error` says so. Any other error is thrown again. */
   readonly kept: (error: unknown, ref?: string) => void;
@@ -87,6 +89,7 @@ export interface Action {
 }
 
 export interface DeadLetterSource {
+  readonly kind: FailedItem["kind"];
   /** Every `ref` in it starts with this. */
   readonly prefix: string;
   /** From the entry that had this `position`, or the next. */
