@@ -28,7 +28,7 @@ async function start({ mode = "deployed", write = false } = {}) {
   return { ask, token, port, origin, hostname };
 }
 
-const STOP = ["/api/jobs/stop", { body: '{"id":"1"}' }];
+const STOP = ["/api/operations/stop", { body: '{"id":"1"}' }];
 
 test("it is on 127.0.0.1, and the API takes only this start's token", async () => {
   const { ask, token, hostname } = await start();

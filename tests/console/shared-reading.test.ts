@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { History } from "../../tools/console/history";
-import { Jobs } from "../../tools/console/jobs";
+import { Operations } from "../../tools/console/operations";
 import { SharedReading } from "../../tools/console/shared-reading";
 
 /** Each read waits for the test, and so does a request's patience. */
@@ -111,20 +111,20 @@ test("the charts' history stays bounded, and has a gap where nobody looked", () 
   ).toEqual([1, null, 1]);
 });
 
-test("a job shows its progress, runs once for a group, and says how far it got if it fails", async () => {
-  const jobs = new Jobs();
+test("an operation shows its progress, runs once for a group, and says how far it got if it fails", async () => {
+  const operations = new Operations();
   const about = { title: "Redrive 10 items", total: 10 };
   const work = ({ onProgress, signal }) => {
     onProgress(4);
     return new Promise((_, reject) => signal.addEventListener("abort", () => reject(new Error("No more."))));
   };
-  const { id } = jobs.start("group", about, work);
-  expect(() => jobs.start("group", about, work)).toThrow("under way for the same items: Redrive 10 items");
+  const { id } = operations.start("group", about, work);
+  expect(() => operations.start("group", about, work)).toThrow("under way for the same items: Redrive 10 items");
   await setImmediate();
-  expect(jobs.list()).toMatchObject([{ done: 4, outcome: { state: "running" } }]);
-  jobs.stop(id);
-  await jobs.ended();
-  expect(jobs.list()[0].outcome).toMatchObject({
+  expect(operations.list()).toMatchObject([{ done: 4, outcome: { state: "running" } }]);
+  operations.stop(id);
+  await operations.ended();
+  expect(operations.list()[0].outcome).toMatchObject({
     state: "failed",
     summary: "It ended after 4 of 10. No more.",
   });

@@ -4,7 +4,7 @@ import { describeError } from "../../functions/runtime/errors/describe";
 import { withoutData } from "../../functions/runtime/errors/fingerprint";
 import { poisonRecordOf } from "../../functions/runtime/item/records";
 import { History } from "../../tools/console/history";
-import { Jobs } from "../../tools/console/jobs";
+import { Operations } from "../../tools/console/operations";
 import { routes } from "../../tools/console/routes";
 import { Session } from "../../tools/console/session";
 import { act } from "../../tools/operate/poison/actions";
@@ -218,18 +218,18 @@ test("a redriven event is listed as such, and a redrive of nothing is no success
 
 function openConsole(target) {
   const session = new Session(target, 0, new History(1_000));
-  const jobs = new Jobs();
-  const api = routes({ connection: { session: async () => session, jobs }, writable: true });
+  const operations = new Operations();
+  const api = routes({ connection: { session: async () => session, operations }, writable: true });
   api.onError((error) => new Response(null, { status: error instanceof ChangedError ? 409 : 500 }));
   const shown = async () => (await (await api.request("/failures")).json())[0].groups.value[0];
   const actOn = (group, verb = "drop") =>
     api.request("/failures/group", { method: "POST", body: JSON.stringify({ verb, group }) });
-  return { session, jobs, shown, actOn };
+  return { session, operations, shown, actOn };
 }
 
 test("the console drops a group as it was shown: without later failures, and not if some have gone", async () => {
   const { target, blobs, add } = await stackWith(times(3, () => thrown("no", 1)));
-  const { session, jobs, shown, actOn } = openConsole(target);
+  const { session, operations, shown, actOn } = openConsole(target);
 
   const stale = await shown();
   blobs.delete([...blobs.keys()][0]);
@@ -239,7 +239,7 @@ test("the console drops a group as it was shown: without later failures, and not
   const group = await shown();
   await add(thrown("no", 1));
   expect((await actOn(group)).status).toBe(200);
-  await jobs.ended();
+  await operations.ended();
   expect(blobs.size).toBe(1);
 });
 
@@ -250,7 +250,7 @@ test.each([
   ["redrive", 0, "3 redriven."],
 ])("the console's %s leaves failures that arrive %d ms after the newest that it showed", async (verb, stepMs, said) => {
   const { target, add, clock } = await stackWith(times(3, () => thrown("no", 1)));
-  const { session, jobs, shown, actOn } = openConsole(target);
+  const { session, operations, shown, actOn } = openConsole(target);
   const group = await shown();
   clock.stepMs = stepMs;
   await add(thrown("no", 1));
@@ -259,14 +259,14 @@ test.each([
   await add(thrown("no", 1));
   session.expire();
   await actOn(group, verb);
-  await jobs.ended();
-  expect(jobs.list()[0]?.outcome.summary).toContain(said);
+  await operations.ended();
+  expect(operations.list()[0]?.outcome.summary).toContain(said);
 });
 
 test("a drop takes all of a group that was merged from many while it was counted", async () => {
   const { target, blobs } = await stackWith(times(50, (n) => thrown(`${word(n)} has left`, 20)));
-  const { jobs, shown, actOn } = openConsole(target);
+  const { operations, shown, actOn } = openConsole(target);
   await actOn(await shown());
-  await jobs.ended();
+  await operations.ended();
   expect(blobs.size).toBe(0);
 });

@@ -11,7 +11,7 @@ import { nameOf } from "../../functions/runtime/store/parking-rows";
 import { ParkingStore } from "../../functions/runtime/store/parking";
 import { History } from "../../tools/console/history";
 import { routes } from "../../tools/console/routes";
-import { Jobs } from "../../tools/console/jobs";
+import { Operations } from "../../tools/console/operations";
 import { Session } from "../../tools/console/session";
 import { DEVELOPER } from "../../tools/local/access";
 import { raiseBeacon } from "../../tools/local/beacon";
@@ -107,8 +107,8 @@ async function fill(workload, label, { poison = 0, retrying = 0, dueInMs }) {
 /** The console's API, as a tab calls it. */
 function openConsole() {
   const session = new Session(target, 0, new History(1_000));
-  const jobs = new Jobs();
-  const api = routes({ connection: { session: async () => session, jobs }, writable: true });
+  const operations = new Operations();
+  const api = routes({ connection: { session: async () => session, operations }, writable: true });
   const call = async (name, body) =>
     (await api.request(`/${name}`, body && { method: "POST", body: JSON.stringify(body) })).json();
   const groups = (app) =>
@@ -116,7 +116,7 @@ function openConsole() {
       const [{ groups: reading }] = await call(`failures?app=${app}`);
       return reading.state === "ready" && reading.value;
     });
-  return { call, groups, jobs };
+  return { call, groups, operations };
 }
 
 beforeAll(async () => {
@@ -174,7 +174,7 @@ test("a second redrive of the same count leaves what the first has sent and has 
 
 test("the console redrives one key's failures while another's are under way, and names each", async () => {
   for (const key of ["a", "b"]) await target.poison(night).put({ ...poisoned(night, "shared"), key });
-  const { call, jobs } = openConsole();
+  const { call, operations } = openConsole();
   const groupOf = async (key) => {
     const listed = () =>
       call(`failures?app=night&key=${key}`).then(([{ groups }]) => groups.state === "ready" && groups);
@@ -182,9 +182,9 @@ test("the console redrives one key's failures while another's are under way, and
   };
   const groups = [await groupOf("a"), await groupOf("b")];
   await Promise.all(groups.map((group) => call("failures/group", { verb: "redrive", group })));
-  await jobs.ended();
+  await operations.ended();
   expect(
-    jobs
+    operations
       .list()
       .map(({ title, done }) => `${done}: ${title}`)
       .sort(),
@@ -277,7 +277,7 @@ test("a redrive that cannot send leaves its items free for the next", async () =
 
 test("the console's Drop takes the 30 that were shown, though they were tried again since, and no later one", async () => {
   const records = await fill(night, "shown", { retrying: 30 });
-  const { call, groups, jobs } = openConsole();
+  const { call, groups, operations } = openConsole();
   const group = (await groups("night")).find(({ error }) => error === "Error: shown");
   expect(group).not.toHaveProperty("members");
 
@@ -288,11 +288,11 @@ test("the console's Drop takes the 30 that were shown, though they were tried ag
   const later = await fill(night, "shown", { retrying: 4 });
   await eventually(async () => (await groups("night")).some(({ error }) => error === "Error: changed"));
   await call("failures/group", { verb: "drop", group });
-  await eventually(() => jobs.list()[0].done === 29);
+  await eventually(() => operations.list()[0].done === 29);
   await store.put(failed(away, "back"));
-  await jobs.ended();
+  await operations.ended();
 
-  expect(jobs.list()[0].outcome.summary).toBe("30 dropped.");
+  expect(operations.list()[0].outcome.summary).toBe("30 dropped.");
   expect((await pageOf(target, { app: "night" })).entries.map(({ id }) => id).sort()).toEqual(
     later.map(({ id }) => id).sort(),
   );
@@ -332,12 +332,12 @@ test("a key's drop takes the 2 that it asked about, in the command and in the co
   expect(await confirmed(["keys", "drop", "night", "flood"], arrive)).toMatchObject({ dropped: 2 });
 
   await arrive();
-  const { call, jobs } = openConsole();
+  const { call, operations } = openConsole();
   const asked = await call("keys/count?tier=night&key=flood");
   await arrive();
   await call("keys/drop", { tier: "night", key: "flood", ...asked });
-  await jobs.ended();
-  expect(jobs.list()[0]).toMatchObject({ total: 2, done: 2 });
+  await operations.ended();
+  expect(operations.list()[0]).toMatchObject({ total: 2, done: 2 });
   expect(await left({ error: "flood" })).toBe(1);
   await act(target, "drop", { error: "flood" });
 });

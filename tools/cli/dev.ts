@@ -1,4 +1,4 @@
-import { DevTools } from "../console/dev/dev-tools";
+import { DevTools } from "../console/dev-tools";
 import { serveConsole } from "../console/server";
 import { raiseBeacon } from "../local/beacon";
 import { operatorOf, operatorView } from "../local/operator-view";

@@ -46,7 +46,7 @@ export async function firstRun(options: FirstRunOptions, { parent }: Command): P
     checks.push(check);
     say(describeCheck(check));
     if (check.result === "failed") process.exitCode = 1;
-    // Each time, so that a run that is killed has a report too.
+    // The report is written after each check, so that a run that is killed has one too.
     if (!destroy) writeFileSync(options.report, reportOf(checks, { version, location: login && location }));
   };
 

@@ -17,7 +17,7 @@ export function print({ json }: { readonly json?: boolean }, result: unknown, fo
 }
 
 /** Joins the lines, and leaves out each that is false or empty. */
-export function lines(...all: readonly (string | false | undefined)[]): string {
+export function lines(...all: readonly (string | false | null | undefined)[]): string {
   return all.filter(Boolean).join("\n");
 }
 

@@ -1,8 +1,10 @@
 /** What the page and the server say to each other, as JSON. The page is compiled apart, so nothing here may need Node. */
+import { z } from "zod";
 import type { States } from "../../functions/contract/item-state";
 import type { PoisonRecord } from "../../functions/runtime/shapes/poison";
 import type { Finding, Sighting } from "../operate/find/finding";
 import type * as failures from "../operate/poison/source";
+import { FAILURE_KINDS, GROUP_BY } from "../operate/poison/source";
 import type { Remedy, Report } from "../operate/remedy";
 import type * as status from "../operate/status-types";
 
@@ -54,23 +56,14 @@ export interface Body {
 
 export type Values = PoisonRecord["properties"];
 
-export interface FailureDetail extends Failure {
-  readonly id: string;
-  readonly enqueuedAt: string;
+export interface FailureDetail extends Json<Omit<failures.Item, "error" | "body" | "position">> {
+  readonly error: string;
+  /** With its causes. */
+  readonly stack?: string | undefined;
   readonly body: Body;
   /** The exact bytes. */
   readonly base64: string;
-  readonly headers: Values;
-  readonly properties: Values;
-  readonly editable: boolean;
-  /** The `ref` of what it was before it was edited. */
-  readonly original?: string | undefined;
   readonly position?: string | undefined;
-  /** With its causes. */
-  readonly stack?: string | undefined;
-  readonly attempts?: number | undefined;
-  readonly reason?: PoisonRecord["reason"] | undefined;
-  readonly failingSince?: string | undefined;
 }
 
 export type Verb = failures.Action["verb"];
@@ -102,9 +95,7 @@ export interface Peeked {
   readonly next?: string | undefined;
 }
 
-export interface Found extends Json<
-  Pick<Finding, "id" | "state" | "summary" | "history" | "looked" | "complete" | "limit">
-> {
+export interface Found extends Json<Omit<Finding, "sightings">> {
   readonly cancellable: boolean;
   /** `result` is what its handler returned. */
   readonly sightings: readonly (Omit<Sighting, "result" | "progress"> &
@@ -129,84 +120,111 @@ export interface State {
   /** What can be sent to. */
   readonly destinations: readonly { readonly name: string; readonly kind: "tier" | "hub" }[];
   readonly status: Reading<Status>;
-  readonly jobs: readonly Operation[];
+  readonly operations: readonly Operation[];
   /** Under `dev`, the apps whose outage switch is on. */
   readonly outages: readonly string[] | null;
 }
 
 export type TierKey = Pick<KeyRow, "tier" | "key">;
 
-/** Each is a GET of `/api/NAME`. */
-export interface Queries {
+// The page shows no progress for a send, so more copies than this are for the CLI.
+const MAX_COPIES = 10_000;
+const COPIES = `Send 1 to ${MAX_COPIES.toLocaleString("en-US")} copies at once, or use \`switchyard send\` for more.`;
+const MAX_FIND_LIMIT = 1_000_000;
+
+const nothing = z.object({});
+const text = z.string().min(1);
+const optional = text.optional();
+// What is typed into a box may come with spaces, or be left empty. A key is never trimmed: a space makes it another.
+const boxed = z
+  .string()
+  .optional()
+  .transform((value) => value?.trim() || undefined);
+const filter = z.object({ by: z.enum(GROUP_BY).optional(), search: boxed, subject: optional, key: optional });
+const groupKey = filter.extend({ app: text, kind: z.enum(FAILURE_KINDS), id: text });
+const tierKey = z.object({ tier: text, key: text });
+// `to` is the tier for messages, in place of their own.
+const action = z.object({ verb: z.enum(["redrive", "drop"]), to: optional });
+
+/** What each GET of `/api/NAME` takes. */
+export const QUERIES = {
   /** Only checks the token. */
-  access: { query: object; answer: object };
-  /** While the status is loading, ask again at once. */
-  state: { query: object; answer: State };
-  /** By label. */
-  history: { query: object; answer: Readonly<Record<string, readonly Sample[]>> };
-  failures: {
-    query: { app?: string | undefined } & FailureFilter;
-    answer: readonly { readonly app: string; readonly groups: Reading<readonly Group[]> }[];
-  };
-  "failures/items": {
-    query: GroupKey & { cursor?: string | undefined };
-    answer: { readonly items: readonly Failure[]; readonly next?: string | undefined };
-  };
-  "failures/item": { query: { ref: string }; answer: FailureDetail };
-  waiting: {
-    /** With a cursor, only its list is read. */
-    query: { tier: string } & Partial<Record<"cursor" | "subject" | "key", string | undefined>>;
-    answer: Reading<Readonly<Record<"waiting" | "delayed" | "parked", Peeked>>>;
-  };
-  find: { query: { id: string; limit?: number | undefined }; answer: Found };
-  keys: { query: object; answer: Reading<readonly KeyRow[]> };
-  "keys/limits": { query: TierKey; answer: Report };
-  /** What a drop would delete. */
-  "keys/count": { query: TierKey; answer: { readonly count: number; readonly seen: string } };
-  /** The newest first. */
-  feed: { query: object; answer: readonly FeedLine[] };
-}
+  access: nothing,
+  state: nothing,
+  history: nothing,
+  failures: filter.extend({ app: optional }),
+  "failures/items": groupKey.extend({ cursor: optional }),
+  "failures/item": z.object({ ref: text }),
+  /** With a cursor, only its list is read. */
+  waiting: z.object({ tier: text, cursor: optional, subject: optional, key: optional }),
+  find: z.object({ id: text, limit: z.coerce.number<number>().int().min(1).max(MAX_FIND_LIMIT).optional() }),
+  keys: nothing,
+  "keys/limits": tierKey,
+  "keys/count": tierKey,
+  feed: nothing,
+};
 
-/** The tier for messages, in place of their own. */
-interface Redirect {
-  to?: string | undefined;
-}
-
-/** Each is a POST to `/api/NAME`. A command that says what its user saw gets a 409 if that has since changed. */
-export interface Commands {
-  "breaker/open": { body: { name: string; reason?: string | undefined }; answer: Report };
-  "breaker/close": { body: { name: string; seen: string }; answer: Report };
+/** What each POST to `/api/NAME` takes. A command that says what its user saw gets a 409 if that has since changed. */
+export const COMMANDS = {
+  "breaker/open": z.object({ name: text, reason: optional }),
+  "breaker/close": z.object({ name: text, seen: text }),
   /** Skips the event that is named. If none is, it is `breaker skip --while-failing`. */
-  "breaker/skip": {
-    body: { name: string } & ({ partitionId: string; sequenceNumber: number } | { seen: string });
-    answer: Report;
-  };
-  "failures/group": {
-    body: { verb: Verb; group: GroupKey & Pick<Group, "seen"> } & Redirect;
-    answer: Operation;
-  };
-  "failures/item": { body: { verb: Verb } & Pick<Failure, "ref" | "at"> & Redirect; answer: Operation };
+  "breaker/skip": z.union([
+    z.object({ name: text, partitionId: text, sequenceNumber: z.int() }),
+    z.object({ name: text, seen: text }),
+  ]),
+  "failures/group": action.extend({ group: groupKey.extend({ seen: text }) }),
+  "failures/item": action.extend({ ref: text, at: text }),
   /** The body gets the line ends of the original. */
-  "failures/edit": { body: { ref: string; body: string; raw: boolean } & Redirect; answer: Report };
-  "jobs/stop": { body: { id: string }; answer: object };
-  "keys/pause": { body: TierKey; answer: Report };
-  "keys/limit": { body: TierKey & GivenLimits; answer: Report };
-  "keys/resume": { body: TierKey; answer: Report };
+  "failures/edit": z.object({ ref: text, body: z.string(), raw: z.boolean() }),
+  "operations/stop": z.object({ id: text }),
+  "keys/pause": tierKey,
+  "keys/resume": tierKey,
+  "keys/limit": tierKey.extend({ rate: optional, concurrency: z.number().optional(), clear: z.boolean().optional() }),
   /** With the `seen` of `keys/count`. What was parked since is left. */
-  "keys/drop": { body: TierKey & { seen: string }; answer: Operation };
-  cancel: { body: { id: string }; answer: Report };
-  send: {
-    body: {
-      /** A repeat sends nothing, and gets the first answer. */
-      requestId: string;
-      to: string;
-      body: string;
-      count: number;
-      raw: boolean;
-      /** Each as NAME=VALUE. */
-      properties: string[];
-    } & Partial<Record<"id" | "delay" | "key" | "subject" | "contentType", string | undefined>>;
-    answer: Report & { readonly id?: string | undefined };
-  };
-  outage: { body: { app: string; on: boolean }; answer: object };
+  "keys/drop": tierKey.extend({ seen: text }),
+  cancel: z.object({ id: text }),
+  /** A repeat of a `requestId` sends nothing, and gets the first answer. Each property is NAME=VALUE. */
+  send: z.object({
+    ...{ requestId: text, to: text, body: z.string(), raw: z.boolean(), properties: z.array(z.string()) },
+    ...{ id: boxed, delay: boxed, key: optional, subject: boxed, contentType: boxed },
+    count: z.int(COPIES).min(1, COPIES).max(MAX_COPIES, COPIES),
+  }),
+  outage: z.object({ app: text, on: z.boolean() }),
+};
+
+export type QueryName = keyof typeof QUERIES;
+export type CommandName = keyof typeof COMMANDS;
+export type Query<Name extends QueryName> = z.input<(typeof QUERIES)[Name]>;
+export type Command<Name extends CommandName> = z.input<(typeof COMMANDS)[Name]>;
+
+export interface QueryAnswers {
+  access: object;
+  /** While the status is loading, ask again at once. */
+  state: State;
+  /** By label. */
+  history: Readonly<Record<string, readonly Sample[]>>;
+  failures: readonly { readonly app: string; readonly groups: Reading<readonly Group[]> }[];
+  "failures/items": { readonly items: readonly Failure[]; readonly next?: string | undefined };
+  "failures/item": FailureDetail;
+  waiting: Reading<Readonly<Record<"waiting" | "delayed" | "parked", Peeked>>>;
+  find: Found;
+  keys: Reading<readonly KeyRow[]>;
+  "keys/limits": Report;
+  /** What a drop would delete. */
+  "keys/count": { readonly count: number; readonly seen: string };
+  /** The newest first. */
+  feed: readonly FeedLine[];
 }
+
+/** A command that is not listed here answers with a `Report`. */
+interface OtherAnswers {
+  "failures/group": Operation;
+  "failures/item": Operation;
+  "keys/drop": Operation;
+  "operations/stop": object;
+  send: Report & { readonly id?: string | undefined };
+  outage: object;
+}
+
+export type CommandAnswer<Name extends CommandName> = Name extends keyof OtherAnswers ? OtherAnswers[Name] : Report;

@@ -3,7 +3,7 @@ import { within } from "../../functions/runtime/ports";
 import type { Target } from "../operate/target";
 import type { State } from "./api";
 import { History } from "./history";
-import { Jobs } from "./jobs";
+import { Operations } from "./operations";
 import { Session } from "./session";
 
 /** Where the console's stack is. */
@@ -28,9 +28,9 @@ const SILENCE = {
 };
 const CLOSE_MS = 2_000;
 
-/** The console's hold on its stack, which outlasts the stack's going away and coming back. */
+/** The console's link to its stack. When the stack is deployed or started anew, it opens a new session. */
 export class Connection {
-  readonly jobs = new Jobs();
+  readonly operations = new Operations();
   readonly history: History;
   #current: { readonly identity: string; readonly session: Session } | undefined;
   #locating: { readonly at: number; readonly found: Promise<Session> } | undefined;
@@ -50,20 +50,20 @@ export class Connection {
     if (!this.#locating || now - this.#locating.at >= INTERVALS[mode].locateMs)
       this.#locating = { at: now, found: this.#locate() };
     if (mode === "local" || !this.#current) return this.#locating.found;
-    // Azure can be well while Pulumi's backend is slow or down.
+    // The known session is used while Pulumi is asked again, since Azure can be well when Pulumi's backend is not.
     this.#locating.found.catch(() => undefined);
     return this.#current.session;
   }
 
-  /** Each item of a running job is then either dealt with or where it was. */
+  /** Stops the running operations, each of whose items is then either dealt with or where it was. */
   async close(): Promise<void> {
-    for (const { id } of this.jobs.list()) this.jobs.stop(id);
+    for (const { id } of this.operations.list()) this.operations.stop(id);
     await this.#retire(this.last);
   }
 
   async #locate(): Promise<Session> {
     const { identity, target } = await this.source.locate();
-    // A target connects only when it is used, so one that is not needed takes no closing.
+    // A target connects only when it is used, so the one just located need not be closed.
     if (this.#current?.identity === identity) return this.#current.session;
     void this.#retire(this.last);
     const { mode } = this.source;
@@ -73,8 +73,8 @@ export class Connection {
 
   async #retire(session: Session | undefined): Promise<void> {
     session?.expire();
-    await this.jobs.ended();
-    // Its stack may have gone, and then there is nobody to take leave of.
+    await this.operations.ended();
+    // If its stack has gone, closing may hang or fail, and neither matters.
     if (session) await within(CLOSE_MS, session.target.close(), clock).catch(() => undefined);
   }
 }

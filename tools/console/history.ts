@@ -1,7 +1,7 @@
 import type { Sample, Workload } from "./api";
 
 const MAX_SAMPLES = 240;
-// A hidden tab asks once a minute.
+// Even a hidden tab asks once a minute, so a longer gap means that no tab was open.
 const GAP_MS = 90_000;
 
 /** The charts' data: the latest readings of each tier and consumer, by label. */
@@ -15,7 +15,7 @@ export class History {
     const entries = workloads.map(({ label, backlog, retrying }): [string, Sample[]] => {
       const earlier = this.samples.get(label)?.filter((sample) => sample.at > since) ?? [];
       const last = earlier.at(-1);
-      // Nobody was looking, and a line across that time would be a guess.
+      // An empty sample breaks the chart's line, which across a gap would be a guess.
       const gap = last && at - last.at > GAP_MS ? [{ at: last.at + 1, backlog: null, retrying: null }] : [];
       return [label, [...earlier, ...gap, { at, backlog, retrying }].slice(-MAX_SAMPLES)];
     });

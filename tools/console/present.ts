@@ -6,7 +6,7 @@ import { errorTexts } from "../../functions/runtime/errors/describe";
 import type { Position } from "../../functions/runtime/shapes/poison";
 import type { Finding } from "../operate/find/finding";
 import type { Peek } from "../operate/peek";
-import type { Item } from "../operate/poison/reading";
+import type { Item } from "../operate/poison/source";
 import type { Need } from "../operate/status-types";
 import type { Body, FailureDetail, Found, Peeked } from "./api";
 
@@ -25,20 +25,17 @@ function bodyOf(bytes: Buffer, max = Infinity): Body {
   return { bytes: bytes.length, encoding, text: bytes.toString(encoding, 0, shown), cut: shown < bytes.length };
 }
 
-export function detailOf(item: Item): Sendable<FailureDetail> {
-  const { ref, app, kind, id, at, nextTryAt, enqueuedAt, headers, attempts, reason, editable, original, error } = item;
-  const { place, subject = headers.subject, key, queued, cancelled } = item;
+export function detailOf({ error, body, position, ...item }: Item): Sendable<FailureDetail> {
   return {
-    ...{ ref, app, kind, id, at, nextTryAt, enqueuedAt, headers, attempts, reason, editable, original },
-    ...{ place, subject, key, queued, cancelled },
+    ...item,
+    subject: item.subject ?? item.headers.subject,
     ...(typeof error === "string"
       ? { error }
       : { error: `${error.name}: ${error.message}`, stack: errorTexts(error).join("\n") }),
-    body: bodyOf(Buffer.from(item.body, "base64")),
-    base64: item.body,
+    body: bodyOf(Buffer.from(body, "base64")),
+    base64: body,
     properties: { ...item.systemProperties, ...item.properties },
-    position: item.position && positionText(item.position),
-    failingSince: item.retry?.failingSince,
+    position: position && positionText(position),
   };
 }
 
@@ -59,11 +56,10 @@ export function peekedOf({ messages, cursor }: Peek): Sendable<Peeked> {
   };
 }
 
-export function foundOf(finding: Finding, canCancel: (app: string) => boolean): Sendable<Found> {
-  const { id, state, summary, sightings, history, looked, complete, limit } = finding;
+export function foundOf({ sightings, ...finding }: Finding, canCancel: (app: string) => boolean): Sendable<Found> {
   const pending = sightings.filter((each) => each.state !== "unknown" && IS_PENDING[each.state]);
   return {
-    ...{ id, state, summary, history, looked, complete, limit },
+    ...finding,
     cancellable: pending.some(({ app }) => canCancel(app)),
     sightings: sightings.map(({ result, progress, ...rest }) => ({
       ...rest,
@@ -78,7 +74,10 @@ function resultOf(result: Result | undefined): Body | undefined {
   return result?.kind === "bytes" ? bodyOf(Buffer.from(result.base64, "base64")) : undefined;
 }
 
-/** Several partitions held behind an open breaker are its outage. A button for each would invite poisoning good events. */
+/**
+ * Leaves out an app's held partitions if there are several and its breaker is open. That is an outage, and a button to
+ * skip each would invite poisoning good events.
+ */
 export function needsToShow(needs: readonly Need[]): Need[] {
   const heldIn = (app: string | undefined): Need[] =>
     needs.filter((need) => need.app === app && need.remedies.some(({ action }) => action === "skip"));

@@ -1,7 +1,7 @@
 /** The API. Each route checks its input, and calls the operation that the CLI calls. */
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
-import { z } from "zod";
+import type { z } from "zod";
 import { HUB } from "../../functions/contract/routing";
 import * as breaker from "../operate/breaker-commands";
 import { cancelMessage } from "../operate/cancel";
@@ -11,17 +11,27 @@ import * as keys from "../operate/keys";
 import { act } from "../operate/poison/actions";
 import { redriveEdited, withLineEndsOf } from "../operate/poison/edit";
 import type { Counted } from "../operate/poison/groups";
-import { groupsOf, type Item, itemOf, pageOf } from "../operate/poison/reading";
+import { groupsOf, itemOf, pageOf } from "../operate/poison/reading";
 import { criteriaOf, withoutMembers } from "../operate/poison/selection";
-import { FAILURE_KINDS, GROUP_BY } from "../operate/poison/source";
-import { ChangedError } from "../operate/target";
+import type { Item } from "../operate/poison/source";
+import { ChangedError, type Target } from "../operate/target";
 import { counted, keyNamed, quoted } from "../operate/words";
 import { tiersOf, tierToSendTo } from "../operate/workloads";
 import type { StackOutputs } from "../plan/graph";
 import { InputError } from "../plan/stack-file";
-import type { Commands, Operation, Queries, State, Verb } from "./api";
+import {
+  type CommandAnswer,
+  type CommandName,
+  COMMANDS,
+  type Operation,
+  QUERIES,
+  type QueryAnswers,
+  type QueryName,
+  type State,
+  type Verb,
+} from "./api";
 import type { Connection } from "./connection";
-import type { DevTools } from "./dev/dev-tools";
+import type { DevTools } from "./dev-tools";
 import { detailOf, foundOf, type Sendable } from "./present";
 import { Sends } from "./sends";
 import type { Session } from "./session";
@@ -35,27 +45,13 @@ interface Served {
 /** A redrive or a drop as it was asked for. Only one runs at a time for a `subject`. */
 type Pressed = Record<"subject" | "what", string> & { group: Counted; refs?: string[]; to: string | undefined };
 
-type Handler<Input, Answer> = (input: Input, signal: AbortSignal) => Sendable<Answer> | Promise<Sendable<Answer>>;
-
-// A request has no progress to show, so more than this is for the CLI.
-const MAX_COPIES = 10_000;
-const MAX_FIND_LIMIT = 1_000_000;
-
-const text = z.string().min(1);
-const optional = z.string().min(1).optional();
-// What is typed into a box may come with spaces, or be left empty. A key is never trimmed: a space makes it another.
-const boxed = z
-  .string()
-  .optional()
-  .transform((value) => value?.trim() || undefined);
-const verb = z.enum(["redrive", "drop"]);
-const nothing = z.object({});
-const filter = z.object({ by: z.enum(GROUP_BY).optional(), search: boxed, subject: optional, key: optional });
-const groupKey = filter.extend({ app: text, kind: z.enum(FAILURE_KINDS), id: text });
-const tierKey = z.object({ tier: text, key: text });
+type Handler<Schema, Answer> = (
+  input: z.output<Schema>,
+  signal: AbortSignal,
+) => Sendable<Answer> | Promise<Sendable<Answer>>;
 
 /** Refuses in sentences that name the field. A schema's own message is taken as it is. */
-function parsed<Input>(schema: z.ZodType<Input>, input: unknown): Input {
+function parsed(schema: z.ZodType, input: unknown): unknown {
   const result = schema.safeParse(input, {
     error: ({ path = [], input: given }) => {
       const field = path.findLast((step) => typeof step === "string") ?? "request";
@@ -69,24 +65,18 @@ function parsed<Input>(schema: z.ZodType<Input>, input: unknown): Input {
 class Routes {
   readonly app = new Hono();
 
-  query<Name extends keyof Queries, Input extends Queries[Name]["query"]>(
-    name: Name,
-    schema: z.ZodType<Input>,
-    handle: Handler<Input, Queries[Name]["answer"]>,
-  ): void {
-    this.app.get(`/${name}`, async ({ req }) =>
-      Response.json(await handle(parsed(schema, req.query()), req.raw.signal)),
-    );
+  query<Name extends QueryName>(name: Name, handle: Handler<(typeof QUERIES)[Name], QueryAnswers[Name]>): void {
+    this.app.get(`/${name}`, async ({ req }) => {
+      const input = parsed(QUERIES[name], req.query()) as Parameters<typeof handle>[0];
+      return Response.json(await handle(input, req.raw.signal));
+    });
   }
 
-  command<Name extends keyof Commands>(
-    name: Name,
-    schema: z.ZodType<Commands[Name]["body"]>,
-    handle: Handler<Commands[Name]["body"], Commands[Name]["answer"]>,
-  ): void {
+  command<Name extends CommandName>(name: Name, handle: Handler<(typeof COMMANDS)[Name], CommandAnswer<Name>>): void {
     this.app.post(`/${name}`, async ({ req }) => {
       const body: unknown = await req.json().catch(() => Promise.reject(new InputError("The request is not JSON.")));
-      return Response.json(await handle(parsed(schema, body), req.raw.signal));
+      const input = parsed(COMMANDS[name], body) as Parameters<typeof handle>[0];
+      return Response.json(await handle(input, req.raw.signal));
     });
   }
 }
@@ -98,38 +88,39 @@ export function routes(served: Served): Hono {
 }
 
 function addStack(api: Routes, { connection, writable, dev }: Served): void {
-  const { source, jobs, history } = connection;
-  api.query("access", nothing, () => ({}));
-  api.query("state", nothing, async () => {
+  const { source, operations, history } = connection;
+  api.query("access", () => ({}));
+  api.query("state", async () => {
     const status = await connection.session().then(
       (session) => session.status.glance(),
       (error: unknown) => ({ state: "failed", error: explain(error) }) as const,
     );
     const destinations = connection.last ? destinationsIn(connection.last.target.outputs) : [];
     const { stack, mode } = source;
-    return { stack, mode, writable, destinations, status, jobs: jobs.list(), outages: dev?.outages ?? null };
+    return {
+      stack,
+      mode,
+      writable,
+      destinations,
+      status,
+      operations: operations.list(),
+      outages: dev?.outages ?? null,
+    };
   });
-  api.query("history", nothing, () => Object.fromEntries(history.samples));
+  api.query("history", () => Object.fromEntries(history.samples));
 
-  api.command("breaker/open", z.object({ name: text, reason: optional }), ({ name, reason }) =>
-    changing(connection, [], ({ target }) => breaker.open(target, name, reason)),
+  api.command("breaker/open", ({ name, reason }) =>
+    changing(connection, (target) => breaker.open(target, name, reason)),
   );
-  api.command("breaker/close", z.object({ name: text, seen: text }), ({ name, seen }) =>
-    changing(connection, [], ({ target }) => breaker.close(target, name, seen)),
-  );
-  const skipped = z.union([
-    z.object({ name: text, partitionId: text, sequenceNumber: z.int() }),
-    z.object({ name: text, seen: text }),
-  ]);
-  api.command("breaker/skip", skipped, ({ name, ...what }) =>
-    changing(connection, [name], ({ target }) =>
-      breaker.skipItems(target, name, { ...what, whileFailing: "seen" in what }),
-    ),
-  );
+  api.command("breaker/close", ({ name, seen }) => changing(connection, (target) => breaker.close(target, name, seen)));
+  api.command("breaker/skip", ({ name, ...what }) => {
+    const options = { ...what, whileFailing: "seen" in what };
+    return changing(connection, (target) => breaker.skipItems(target, name, options), [name]);
+  });
 }
 
 function addFailures(api: Routes, { connection }: Served): void {
-  api.query("failures", filter.extend({ app: optional }), async ({ app, ...wanted }) => {
+  api.query("failures", async ({ app, ...wanted }) => {
     const session = await connection.session();
     const apps = app === undefined ? session.apps : [app];
     const readings = apps.map((each) => ({ app: each, reading: session.failures(each, wanted) }));
@@ -144,8 +135,7 @@ function addFailures(api: Routes, { connection }: Served): void {
       groups: "value" in latest ? { ...latest, value: latest.value.map(withoutMembers) } : latest,
     }));
   });
-  api.query("failures/items", groupKey.extend({ cursor: optional }), async (query, signal) => {
-    const { app, kind, id, cursor, ...wanted } = query;
+  api.query("failures/items", async ({ app, kind, id, cursor, ...wanted }, signal) => {
     const session = await connection.session();
     const reading = await session.failures(app, wanted).get();
     const group = "value" in reading ? reading.value.find((each) => each.kind === kind && each.id === id) : undefined;
@@ -153,22 +143,19 @@ function addFailures(api: Routes, { connection }: Served): void {
     const page = await pageOf(session.target, criteria, { cursor: cursor ?? group?.cursor, signal });
     return { items: page.entries, next: page.cursor };
   });
-  api.query("failures/item", z.object({ ref: text }), async ({ ref }) =>
-    detailOf(await itemIn(await connection.session(), ref)),
-  );
+  api.query("failures/item", async ({ ref }) => detailOf(await itemIn(await connection.session(), ref)));
 
   const start = (session: Session, verb: Verb, { subject, what, group, refs, to }: Pressed): Operation => {
     const tier = tierToSendTo(session.target.outputs, to);
     const action = verb === "drop" ? "Drop" : group.kind === "retrying" ? "Retry" : "Redrive";
     const title = `${action} ${what} in ${group.app}${tier ? ` to ${tier.name}` : ""}: ${group.error}`;
-    return connection.jobs.start(subject, { title, total: group.count }, (options) =>
+    return connection.operations.start(subject, { title, total: group.count }, (options) =>
       act(session.target, verb, { ...criteriaOf(group), refs }, { ...options, to }).finally(() =>
         session.discard(group.app),
       ),
     );
   };
-  const shownGroup = groupKey.extend({ seen: text });
-  api.command("failures/group", z.object({ verb, group: shownGroup, to: optional }), async ({ verb, group, to }) => {
+  api.command("failures/group", async ({ verb, group, to }) => {
     const session = await connection.session();
     const { app, kind, id, seen, ...wanted } = group;
     const shown = await session.asShown(app, wanted, seen);
@@ -177,12 +164,11 @@ function addFailures(api: Routes, { connection }: Served): void {
     const what = counted(shown.count, "item") + (shown.key === undefined ? "" : ` of ${keyNamed(shown.key)}`);
     return start(session, verb, { subject: shown.seen, what, group: shown, to });
   });
-  api.command("jobs/stop", z.object({ id: text }), ({ id }) => {
-    connection.jobs.stop(id);
+  api.command("operations/stop", ({ id }) => {
+    connection.operations.stop(id);
     return {};
   });
-  const shownItem = z.object({ verb, ref: text, at: text, to: optional });
-  api.command("failures/item", shownItem, async ({ verb, ref, at, to }) => {
+  api.command("failures/item", async ({ verb, ref, at, to }) => {
     const session = await connection.session();
     const { id } = await itemIn(session, ref);
     const [group] = await groupsOf(session.target, { refs: [ref] });
@@ -190,69 +176,46 @@ function addFailures(api: Routes, { connection }: Served): void {
       throw new ChangedError(`${quoted(id)} has been tried again since you saw it, so nothing was done.`);
     return start(session, verb, { subject: ref, what: quoted(id), group, refs: [ref], to });
   });
-  api.command(
-    "failures/edit",
-    z.object({ ref: text, body: z.string(), raw: z.boolean(), to: optional }),
-    async ({ ref, body, ...options }) => {
-      const item = await itemIn(await connection.session(), ref);
-      const edited = Buffer.from(withLineEndsOf(Buffer.from(item.body, "base64").toString(), body));
-      return changing(connection, [item.app], ({ target }) => redriveEdited(target, ref, edited, options));
-    },
-  );
+  api.command("failures/edit", async ({ ref, body, raw }) => {
+    const item = await itemIn(await connection.session(), ref);
+    const edited = Buffer.from(withLineEndsOf(Buffer.from(item.body, "base64").toString(), body));
+    return changing(connection, (target) => redriveEdited(target, ref, edited, { raw }), [item.app]);
+  });
 }
 
 function addItems(api: Routes, { connection }: Served): void {
-  const page = z.object({ tier: text, cursor: optional, subject: optional, key: optional });
-  api.query("waiting", page, async (query) => (await connection.session()).waiting(query).get());
-  const sought = z.object({ id: text, limit: z.coerce.number().int().min(1).max(MAX_FIND_LIMIT).optional() });
-  api.query("find", sought, async ({ id, limit }, signal) => {
+  api.query("waiting", async (query) => (await connection.session()).waiting(query).get());
+  api.query("find", async ({ id, limit }, signal) => {
     const { target } = await connection.session();
     const tiers = target.outputs.messages?.marks ? tiersOf(target.outputs).map(({ label }) => label) : [];
     return foundOf(await find(target, id, { limit, signal }), (app) => tiers.includes(app));
   });
-  api.command("cancel", z.object({ id: text }), ({ id }) =>
-    changing(connection, [], ({ target }) => cancelMessage(target, id)),
-  );
+  api.command("cancel", ({ id }) => changing(connection, (target) => cancelMessage(target, id)));
 
-  const copies = `Send 1 to ${MAX_COPIES.toLocaleString("en-US")} copies at once, or use \`switchyard send\` for more.`;
-  const outgoing = z.object({
-    ...{ requestId: text, to: text, body: z.string(), raw: z.boolean(), properties: z.array(z.string()) },
-    ...{ id: boxed, delay: boxed, key: optional, subject: boxed, contentType: boxed },
-    count: z.int(copies).min(1, copies).max(MAX_COPIES, copies),
-  });
   const sends = new Sends();
-  api.command("send", outgoing, (request) => changing(connection, [], ({ target }) => sends.send(target, request)));
+  api.command("send", (request) => changing(connection, (target) => sends.send(target, request)));
 }
 
 function addKeys(api: Routes, { connection }: Served): void {
-  api.query("keys", nothing, async () => (await connection.session()).keys.get());
-  api.query("keys/count", tierKey, async ({ tier, key }) => {
+  api.query("keys", async () => (await connection.session()).keys.get());
+  api.query("keys/count", async ({ tier, key }) => {
     const session = await connection.session();
     const members = await keys.waitingOf(session.target, tier, key);
     const [shown] = session.shownOfKeys.remember([{ members }]);
     return { count: members.length, seen: shown?.seen ?? "" };
   });
-  api.query("keys/limits", tierKey, async ({ tier, key }) =>
-    keys.limit((await connection.session()).target, tier, key),
-  );
-  const limits = tierKey.extend({
-    rate: text.optional(),
-    concurrency: z.number().optional(),
-    clear: z.boolean().optional(),
-  });
-  api.command("keys/limit", limits, ({ tier, key, ...change }) =>
-    changing(connection, [], ({ target }) => keys.limit(target, tier, key, change)),
+  api.query("keys/limits", async ({ tier, key }) => keys.limit((await connection.session()).target, tier, key));
+  api.command("keys/limit", ({ tier, key, ...change }) =>
+    changing(connection, (target) => keys.limit(target, tier, key, change)),
   );
   for (const change of ["pause", "resume"] as const)
-    api.command(`keys/${change}`, tierKey, ({ tier, key }) =>
-      changing(connection, [], ({ target }) => keys[change](target, tier, key)),
-    );
-  api.command("keys/drop", tierKey.extend({ seen: text }), async ({ tier, key, seen }) => {
+    api.command(`keys/${change}`, ({ tier, key }) => changing(connection, (target) => keys[change](target, tier, key)));
+  api.command("keys/drop", async ({ tier, key, seen }) => {
     const session = await connection.session();
     const names = session.shownOfKeys.get(seen)?.members;
     if (!names) throw new ChangedError("That count is too old, so nothing was done. Look again.");
     const title = `Drop ${counted(names.length, "message")} of ${keyNamed(key)} in ${tier}`;
-    return connection.jobs.start(seen, { title, total: names.length }, (options) =>
+    return connection.operations.start(seen, { title, total: names.length }, (options) =>
       keys.drop(session.target, tier, key, names, options).finally(() => session.expire()),
     );
   });
@@ -260,8 +223,8 @@ function addKeys(api: Routes, { connection }: Served): void {
 
 function addDev(api: Routes, { dev }: Served): void {
   if (!dev) return;
-  api.query("feed", nothing, () => dev.feed);
-  api.command("outage", z.object({ app: text, on: z.boolean() }), ({ app, on }) => {
+  api.query("feed", () => dev.feed);
+  api.command("outage", ({ app, on }) => {
     dev.setOutage(app, on);
     return {};
   });
@@ -270,11 +233,11 @@ function addDev(api: Routes, { dev }: Served): void {
 /** Makes a change, after which the stack is read anew, and so are the failures of `apps`. */
 async function changing<Result>(
   connection: Connection,
-  apps: readonly string[],
-  change: (session: Session) => Promise<Result>,
+  change: (target: Target) => Promise<Result>,
+  apps: readonly string[] = [],
 ): Promise<Result> {
   const session = await connection.session();
-  return change(session).finally(() => session.expire(apps));
+  return change(session.target).finally(() => session.expire(apps));
 }
 
 async function itemIn({ target }: Session, ref: string): Promise<Item> {

@@ -6,10 +6,10 @@ import { reportOf, unmet } from "../operate/remedy";
 import { InterruptedSendError, sendItems } from "../operate/send";
 import type { Target } from "../operate/target";
 import { InputError } from "../plan/stack-file";
-import type { Commands } from "./api";
+import type { Command, CommandAnswer } from "./api";
 
-type Request = Commands["send"]["body"];
-type Answer = Commands["send"]["answer"];
+type Request = Command<"send">;
+type Answer = CommandAnswer<"send">;
 
 const MAX_REMEMBERED = 1_000;
 

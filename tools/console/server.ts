@@ -11,7 +11,7 @@ import { ChangedError } from "../operate/target";
 import { InputError } from "../plan/stack-file";
 import { type Assets, loadPage } from "./assets";
 import { Connection, type Source } from "./connection";
-import type { DevTools } from "./dev/dev-tools";
+import type { DevTools } from "./dev-tools";
 import { ownOriginOnly, readOnly, strictHeaders, tokenRequired } from "./guards";
 import { routes } from "./routes";
 

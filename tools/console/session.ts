@@ -10,7 +10,7 @@ import { statusOf } from "../operate/status";
 import type { Target } from "../operate/target";
 import { tiersOf, workloadsNamed, workloadsOf } from "../operate/workloads";
 import { InputError } from "../plan/stack-file";
-import type { KeyRow, Peeked, Queries, Status } from "./api";
+import type { KeyRow, Peeked, Query, Status } from "./api";
 import type { History } from "./history";
 import { needsToShow, peekedOf, type Sendable } from "./present";
 import { type ReadContext, SharedReading, type Silence } from "./shared-reading";
@@ -18,7 +18,6 @@ import { type Seen, Shown } from "./shown";
 
 export type ShownGroup = Seen<Counted>;
 type Waiting = Record<"waiting" | "delayed" | "parked", Sendable<Peeked>>;
-type WaitingQuery = Queries["waiting"]["query"];
 
 // The overview is read again and again, and must not list a large store each time.
 const COUNT_UP_TO = 1_000;
@@ -78,7 +77,7 @@ export class Session {
     return shown.members.every((member) => left.has(member)) ? shown : undefined;
   }
 
-  waiting({ tier: typed, cursor, subject, key }: WaitingQuery): SharedReading<Waiting> {
+  waiting({ tier: typed, cursor, subject, key }: Query<"waiting">): SharedReading<Waiting> {
     const [{ name: tier }] = workloadsNamed(tiersOf(this.target.outputs), typed, "tier");
     const query = { tier, cursor, subject, key };
     const create = (): SharedReading<Waiting> => this.#reading(() => this.#readWaiting(query));
@@ -119,7 +118,7 @@ export class Session {
     return this.#shownGroups.remember(all);
   }
 
-  async #readWaiting({ tier, ...query }: WaitingQuery): Promise<Waiting> {
+  async #readWaiting({ tier, ...query }: Query<"waiting">): Promise<Waiting> {
     const read = (only: keyof Waiting): Promise<Sendable<Peeked>> =>
       peek(this.target, tier, { ...query, only, limit: PEEK_LIMIT }).then(peekedOf);
     const [waiting, delayed, parked] = await Promise.all([read("waiting"), read("delayed"), read("parked")]);

@@ -19,7 +19,7 @@ export interface Silence {
 const PATIENCE_MS = 500;
 // With nothing to show yet, an early answer would only make the tab wait for its next poll.
 const FIRST_PATIENCE_MS = 2_000;
-// A hidden tab asks once a minute.
+// Even a hidden tab asks once a minute, so after this long no tab wants the result.
 const ABANDONED_MS = 90_000;
 
 /** Something read from the stack once for all tabs: one read at a time, and only while a tab asks for it. */

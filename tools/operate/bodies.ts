@@ -102,7 +102,7 @@ async function* chunksOf(file: FileHandle): AsyncGenerator<string> {
 }
 
 export function keyOf({ bytes }: Line, field: string): string | undefined {
-  // Losslessly, or two long numeric ids would be one key.
+  // Numbers are kept as text. Rounding could turn two long numeric ids into one key.
   const value = (parse(bytes.toString(), null, String) as Record<string, unknown> | null)?.[field];
   return typeof value === "string" && value ? value : undefined;
 }
@@ -125,7 +125,7 @@ export function problemWith(line: Line, { maxBytes, raw, keyField, problemWithKe
   }
 }
 
-/** Resolves to their number if all are good. */
+/** Resolves to the number of lines if all are good, and otherwise rejects with the first few problems. */
 export async function checkLines(bodies: Bodies, rules: Rules): Promise<number> {
   const source = bodies.name;
   const problems: string[] = [];

@@ -25,7 +25,7 @@ export async function locate(location: Location, { secrets = false } = {}): Prom
   const outputs = await deployedOutputs({ stack, cwd: rootOf(file), component, secrets });
   const subscription = foundationsOf(outputs)[0]?.insightsId.split("/")[2];
   const credential = remembering(new AzureCliCredential({ subscription }));
-  // Now, since the messaging SDKs would retry a missing login for minutes.
+  // The login is checked now, since the messaging SDKs would retry a missing one for minutes.
   await credential.getToken(`${ARM}/.default`);
   return new Target(outputs, (address) => ({ address, credential }));
 }

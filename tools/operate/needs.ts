@@ -125,7 +125,7 @@ function describeUnknown(unknown: readonly UnknownReading[]): string[] {
   });
 }
 
-/** With the commands that deal with it. */
+/** A need as the CLI prints it, with the commands that deal with it. */
 export function problemOf(need: Need): string {
   if (need.kind !== "breaker") return [need.text, ...need.remedies.map(adviceOn)].join(" ");
   const { app, text, openedBy, errors, remedies } = need;

@@ -87,7 +87,7 @@ export async function sendItems(
       count * (await checkLines(bodies, { ...rules, maxBytes: (await destination.maxBytes()) - besideBody }));
     if (id && total > 1)
       throw new InputError(`An id names one item, and there are ${total}. Leave it out, or send them one by one.`);
-    // Before it is sent, or its own outcome could be taken for an earlier one's.
+    // This is read before sending, or the new message's own outcome could be taken for an earlier one's.
     const earlier = id ? await target.outcomes?.get(id).catch(() => undefined) : undefined;
     if (id) await target.marks?.noteResent([{ id, sentAt: nextStamp(clock) }]).catch(() => undefined);
     const accepted = await progress(total, (advance) => sendAll(destination, bodies, request, advance));

@@ -46,7 +46,7 @@ interface Shared {
 type Common = Omit<WorkloadStatus, "backlog" | "oldestMs" | "stalled">;
 
 const DAY_MS = 86_400_000;
-// Only a peek can tell their tiers, and each message costs the namespace a credit.
+// Delayed messages are counted by peeking, since nothing else tells their tiers. Each costs the namespace a credit.
 const MAX_DELAYED = 200;
 const EXPLANATION_TIMEOUT_MS = 5_000;
 const NO_INCIDENT = { seen: "", reason: "", resumeAt: null, openedBy: "", errors: [] } as const;

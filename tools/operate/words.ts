@@ -5,7 +5,7 @@ import type { Group } from "./poison/source";
 
 const MAX_NAMED = 3;
 
-/** Each follows "because". */
+/** Each reason is worded to follow "because". */
 export const WHY_POISONED: Readonly<Record<PoisonRecord["reason"], string>> = {
   permanent: "its error is permanent",
   attempts: "it kept failing",

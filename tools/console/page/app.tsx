@@ -4,49 +4,34 @@ import { Link, useLocation } from "wouter-preact";
 import type { State } from "../api";
 import { type Answer, type RequestError, TIMEOUT_MS, useQuery, valueOf } from "./client";
 import { Dialog } from "./parts/actions";
-import { Badge, Empty, Loading, Page, Sentence, Trouble } from "./parts/basics";
+import { Badge, Empty, Loading, Page, Sentences, Trouble } from "./parts/basics";
 import { Toasts } from "./parts/toasts";
-import { type Asking, LIVE, ConsoleContext, type Toast } from "./state";
-import { FailureGroup, Failures } from "./views/failures";
+import { type Asking, ConsoleContext, LIVE, type Toast } from "./state";
 import { FailureItem } from "./views/failure-item";
+import { FailureGroup, Failures } from "./views/failures";
 import { Find } from "./views/find";
 import { Keys } from "./views/keys";
 import { Overview } from "./views/overview";
 import { Send } from "./views/send";
 import { Waiting } from "./views/waiting";
 
-const SECTIONS = {
-  Overview: "/",
-  Failures: "/failures",
-  Waiting: "/waiting",
-  Keys: "/keys",
-  Find: "/find",
-  Send: "/send",
-};
-const VIEWS: Readonly<Record<string, () => JSX.Element>> = {
-  "/": Overview,
-  "/failures": Failures,
-  "/failures/group": FailureGroup,
-  "/failures/item": FailureItem,
-  "/waiting": Waiting,
-  "/keys": Keys,
-  "/find": Find,
-  "/send": Send,
-};
+/** Those with a name are in the navigation. */
+const VIEWS = [
+  { href: "/", name: "Overview", View: Overview },
+  { href: "/failures", name: "Failures", View: Failures },
+  { href: "/failures/group", View: FailureGroup },
+  { href: "/failures/item", View: FailureItem },
+  { href: "/waiting", name: "Waiting", View: Waiting },
+  { href: "/keys", name: "Keys", View: Keys },
+  { href: "/find", name: "Find", View: Find },
+  { href: "/send", name: "Send", View: Send },
+];
 // Twice the slowest poll.
 const OVERDUE_MS = 30_000;
 
 export function App(): JSX.Element {
   const [path] = useLocation();
-  const [answer] = useQuery(
-    "state",
-    {},
-    {
-      // The console holds a request until the first reading is there.
-      everyMs: (last) => (last?.status.state === "loading" ? 0 : LIVE.everyMs),
-      timeoutMs: TIMEOUT_MS,
-    },
-  );
+  const answer = useQuery("state", {}, { everyMs: pauseAfter, timeoutMs: TIMEOUT_MS });
   const now = useNow();
   const [asking, ask] = useState<Asking>();
   const [toast, say] = useState<Toast>();
@@ -56,7 +41,7 @@ export function App(): JSX.Element {
   const problemCount = state && "value" in state.status ? state.status.value.needs.length : 0;
   const isOverdue = state !== undefined && "at" in state.status && now - state.status.at > OVERDUE_MS;
   const isStale = answer.state === "failed" || isOverdue;
-  const View = VIEWS[path] ?? NotFound;
+  const View = VIEWS.find(({ href }) => href === path)?.View ?? NotFound;
 
   // As a page load would, so that the keyboard and a screen reader start at the new view.
   useEffect(() => {
@@ -89,6 +74,11 @@ export function App(): JSX.Element {
   );
 }
 
+/** Until the first reading is there, the console itself holds each request, so the next is sent at once. */
+function pauseAfter(last: State | undefined): number {
+  return last?.status.state === "loading" ? 0 : LIVE.everyMs;
+}
+
 /** Draws the page anew each second, so that its times go on when no answer comes. */
 function useNow(): number {
   const [now, setNow] = useState(Date.now());
@@ -114,7 +104,7 @@ function Top({ path, state, problemCount }: { path: string; state?: State; probl
           <img src="/assets/icon.svg" alt="" width={22} height={22} /> Switchyard
         </span>
         <nav aria-label="Views">
-          {Object.entries(SECTIONS).map(([name, href]) => (
+          {VIEWS.filter(({ name }) => name).map(({ name, href }) => (
             <Link key={href} href={href} aria-current={href === section ? "page" : undefined}>
               {name}
               {href === "/" && problemCount > 0 && (
@@ -143,13 +133,11 @@ function Top({ path, state, problemCount }: { path: string; state?: State; probl
 function Outside({ answer }: { answer: Answer<State> }): JSX.Element {
   if (answer.state !== "failed") return <Loading />;
   const isLocked = answer.error.status === 401;
+  const advice = isLocked ? "The link is new at each start." : "This page keeps trying.";
   return (
     <div class="empty">
       <h1 class="title">{isLocked ? "This tab needs the console's link" : "The console cannot be reached"}</h1>
-      <p>
-        <Sentence text={answer.error.message} />{" "}
-        {isLocked ? "The link is new at each start." : "This page keeps trying."}
-      </p>
+      <Sentences text={`${answer.error.message} ${advice}`} />
     </div>
   );
 }

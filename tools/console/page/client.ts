@@ -1,6 +1,6 @@
 /** The page's side of the console's API. */
-import { useCallback, useEffect, useState } from "preact/hooks";
-import type { Commands, Queries } from "../api";
+import { useEffect, useState } from "preact/hooks";
+import type { Command, CommandAnswer, CommandName, Query, QueryAnswers, QueryName } from "../api";
 
 const TOKEN = "token";
 const CHANGED = "switchyard:changed";
@@ -52,19 +52,13 @@ async function request<Answer>(path: string, init: RequestInit, token = localSto
   return answer as Answer;
 }
 
-export function query<Name extends keyof Queries>(
-  name: Name,
-  parameters: Queries[Name]["query"],
-): Promise<Queries[Name]["answer"]> {
+export function query<Name extends QueryName>(name: Name, parameters: Query<Name>): Promise<QueryAnswers[Name]> {
   return request(withQuery(name, parameters), {});
 }
 
 /** Every query on the page is asked again afterwards. */
-export function command<Name extends keyof Commands>(
-  name: Name,
-  body: Commands[Name]["body"],
-): Promise<Commands[Name]["answer"]> {
-  return request<Commands[Name]["answer"]>(name, { method: "POST", body: JSON.stringify(body) }).finally(() =>
+export function command<Name extends CommandName>(name: Name, body: Command<Name>): Promise<CommandAnswer<Name>> {
+  return request<CommandAnswer<Name>>(name, { method: "POST", body: JSON.stringify(body) }).finally(() =>
     dispatchEvent(new Event(CHANGED)),
   );
 }
@@ -72,7 +66,12 @@ export function command<Name extends keyof Commands>(
 export type Answer<Value> =
   | { readonly state: "loading" }
   | { readonly state: "ready"; readonly value: Value }
-  | { readonly state: "failed"; readonly error: RequestError; readonly last: Value | undefined };
+  | {
+      readonly state: "failed";
+      readonly error: RequestError;
+      readonly last: Value | undefined;
+      readonly again: () => void;
+    };
 
 export function valueOf<Value>(answer: Answer<Value>): Value | undefined {
   return answer.state === "ready" ? answer.value : answer.state === "failed" ? answer.last : undefined;
@@ -86,18 +85,18 @@ interface Repeating<Value> {
   readonly version?: unknown;
 }
 
-export function useQuery<Name extends keyof Queries>(
+export function useQuery<Name extends QueryName>(
   name: Name,
-  parameters: Queries[Name]["query"],
-  { everyMs, timeoutMs, version }: Repeating<Queries[Name]["answer"]> = {},
-): [Answer<Queries[Name]["answer"]>, () => void] {
-  type Value = Queries[Name]["answer"];
+  parameters: Query<Name>,
+  { everyMs, timeoutMs, version }: Repeating<QueryAnswers[Name]> = {},
+): Answer<QueryAnswers[Name]> {
+  type Value = QueryAnswers[Name];
   const path = withQuery(name, parameters);
   const [latest, setLatest] = useState<{ path: string; answer: Answer<Value> }>();
   const [asked, setAsked] = useState(0);
-  const again = useCallback(() => setAsked((count) => count + 1), []);
 
   useEffect(() => {
+    const again = (): void => setAsked((count) => count + 1);
     const stop = new AbortController();
     const { signal } = stop;
     let timer: number | undefined;
@@ -114,7 +113,7 @@ export function useQuery<Name extends keyof Queries>(
       if (timeoutMs) timer = setTimeout(() => asking.abort(), timeoutMs);
       request<Value>(path, { signal: asking.signal }).then(
         (value) => show(value, () => ({ state: "ready", value })),
-        (error: unknown) => show(undefined, (last) => ({ state: "failed", error: error as RequestError, last })),
+        (error: unknown) => show(undefined, (last) => ({ state: "failed", error: error as RequestError, last, again })),
       );
     };
     ask();
@@ -126,5 +125,5 @@ export function useQuery<Name extends keyof Queries>(
     };
   }, [path, version, asked]);
 
-  return [latest?.path === path ? latest.answer : { state: "loading" }, again];
+  return latest?.path === path ? latest.answer : { state: "loading" };
 }

@@ -1,9 +1,9 @@
 /** Each view's URL. */
 import { useSearch } from "wouter-preact/use-browser-location";
-import type { FailureFilter, GroupKey, Queries } from "../api";
+import type { FailureFilter, GroupKey, Query } from "../api";
 import { withQuery } from "./client";
 
-export type WaitingPage = Omit<Queries["waiting"]["query"], "tier">;
+export type WaitingPage = Omit<Query<"waiting">, "tier">;
 
 export const LAST_FAILURES = "failures";
 

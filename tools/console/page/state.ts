@@ -10,7 +10,10 @@ export interface Toast {
 
 export interface Question {
   readonly title: string;
-  readonly detail: ComponentChildren;
+  /** What confirming does. */
+  readonly text?: string;
+  /** Shown after that, such as a form's fields. */
+  readonly detail?: ComponentChildren;
   /** The label of the button that confirms. */
   readonly yes: string;
 }

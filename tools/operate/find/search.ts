@@ -6,7 +6,7 @@ import { explain } from "../explain";
 import { pacer } from "../pace";
 import type { Happening, Looked } from "./finding";
 
-// Of the 1,000 credits a second that a Standard namespace has for all its work.
+// Each peeked message costs one of the 1,000 credits a second that a Standard namespace has for all its work.
 const PEEKS_PER_SECOND = 400;
 const MAX_SEND_MS = 1_000;
 
@@ -24,7 +24,7 @@ interface Scope {
 export class Search {
   readonly looked: Looked[] = [];
   readonly history: Happening[] = [];
-  /** To await for the messages that are read from Service Bus. */
+  /** Await it with the number of messages read from Service Bus, to keep to `PEEKS_PER_SECOND`. */
   readonly pace: (count: number) => Promise<void>;
 
   constructor(

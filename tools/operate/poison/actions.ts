@@ -108,7 +108,7 @@ export async function act(
   return { done, busy, queued, gone, kept: Object.fromEntries(kept), stopped, ...(isUnmet ? unmet(report) : report) };
 }
 
-/** Items that fail after this time are left alone, or a redrive would take what it or another has just sent back. */
+/** Items that fail after this time are left alone. Otherwise a redrive would take again what fails again meanwhile. */
 function latestToTake(verb: Action["verb"], { counted, refs = [] }: Criteria): number {
   if (counted) return verb === "drop" ? Infinity : newestOf(counted);
   return refs.length > 0 ? Infinity : Date.now();

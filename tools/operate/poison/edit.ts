@@ -22,7 +22,8 @@ import { outlookOf } from "../outlook";
 import { type Report, reportOf } from "../remedy";
 import type { Target } from "../target";
 import { type Consumer, tierToSendTo, type Workload, workloadsNamed, workloadsOf } from "../workloads";
-import { type Item, itemOf, originalRef } from "./reading";
+import { itemOf, originalRef } from "./reading";
+import type { Item } from "./source";
 import { blobName, keyOf, queueEvent } from "./stored";
 
 export interface EditOptions {

@@ -3,7 +3,7 @@ import { InputError } from "../../plan/stack-file";
 import type { Target } from "../target";
 import { type Counted, Grouping } from "./groups";
 import { type Criteria, entriesOf, select, type Sourced } from "./selection";
-import type { DeadLetterSource, Detail, FailedItem, Group } from "./source";
+import type { DeadLetterSource, FailedItem, Group, Item } from "./source";
 
 export interface Groups {
   /** The largest first. */
@@ -24,14 +24,6 @@ export interface PageOptions {
   readonly limit?: number | undefined;
   readonly signal?: AbortSignal | undefined;
 }
-
-export type Item = Omit<FailedItem & Detail, "error"> & {
-  /** Whole if a handler threw it, and otherwise the broker's word. */
-  readonly error: NonNullable<Detail["error"]> | string;
-  readonly editable: boolean;
-  /** If its body was edited, the `ref` of what it was before. */
-  readonly original?: string;
-};
 
 const STEP = { first: 250, later: 1_000 };
 const MAX_READ_FOR_PAGE = 5_000;

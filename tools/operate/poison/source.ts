@@ -69,8 +69,16 @@ export interface Group extends Pick<FailedItem, "app" | "kind"> {
   readonly cursor?: string | undefined;
 }
 
-export type Detail = Pick<PoisonRecord, "id" | "enqueuedAt" | "body" | "properties" | "headers"> &
+type Detail = Pick<PoisonRecord, "id" | "enqueuedAt" | "body" | "properties" | "headers"> &
   Partial<PoisonRecord> & { readonly retry?: { readonly failingSince: string; readonly dueAt: string } };
+
+export type Item = Omit<FailedItem & Detail, "error"> & {
+  /** Whole if a handler threw it, and otherwise the broker's word. */
+  readonly error: NonNullable<Detail["error"]> | string;
+  readonly editable: boolean;
+  /** If its body was edited, the `ref` of what it was before. */
+  readonly original?: string;
+};
 
 export interface Action {
   readonly verb: "redrive" | "drop";

@@ -2,7 +2,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type Asking, type Change, type Question, type Shared, type Toast, toneOf, useConsole } from "../state";
-import { Trouble } from "./basics";
+import { Sentences, Trouble } from "./basics";
 import { submitting } from "./fields";
 
 type Progress = { readonly state: "idle" | "working" } | { readonly state: "failed"; readonly error: string };
@@ -27,7 +27,7 @@ export function useWork(): [Progress, (work: () => Promise<unknown>) => void] {
 
 async function tell(outcome: ReturnType<Change>, say: Shared["say"]): Promise<void> {
   const report = await outcome;
-  // Also if it has no report, or the last action's would pass for its own.
+  // With no report, the last action's notice is cleared, or it would pass for this one's.
   say(report?.summary ? { ...report, tone: toneOf(report), summary: report.summary } : undefined);
 }
 
@@ -69,7 +69,15 @@ export function reveal(element: Element | null): void {
 }
 
 /** It belongs to the whole page, and so outlasts the row whose button opened it. */
-export function Dialog({ title, detail, yes, look, run, onClose }: Asking & { onClose: () => void }): JSX.Element {
+export function Dialog({
+  title,
+  text,
+  detail,
+  yes,
+  look,
+  run,
+  onClose,
+}: Asking & { onClose: () => void }): JSX.Element {
   const { say } = useConsole();
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
@@ -102,6 +110,7 @@ export function Dialog({ title, detail, yes, look, run, onClose }: Asking & { on
     >
       <form onSubmit={onSubmit} onInput={({ target }) => target instanceof HTMLTextAreaElement && setDraft("edited")}>
         <h2 id={id}>{title}</h2>
+        {text && <Sentences text={text} />}
         {detail}
         {progress.state === "failed" && <Trouble text={progress.error} />}
         <div class="buttons">

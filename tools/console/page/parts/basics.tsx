@@ -1,5 +1,5 @@
 /** The small pieces that every view is made of. Whatever they are given is shown as text. */
-import type { ComponentChildren, JSX } from "preact";
+import type { ComponentChildren, HTMLAttributes, JSX } from "preact";
 import { useEffect } from "preact/hooks";
 import { Link } from "wouter-preact";
 import { keyText } from "../../../operate/words";
@@ -17,6 +17,10 @@ const QUOTED_OR_CODE = /("(?:[^"\\\n]|\\.)*"|`[^`]+`)/;
 
 interface Parent {
   readonly children?: ComponentChildren;
+}
+
+interface Showing<Value> {
+  readonly children: (value: Value) => ComponentChildren;
 }
 
 export function Page({
@@ -62,13 +66,22 @@ export function Due({ at }: { at: string }): JSX.Element {
   return Date.parse(at) > Date.now() ? <Time at={at} /> : <>any moment now</>;
 }
 
-/** One of the CLI's sentences, which have commands and names in backticks, and times in UTC. */
-export function Sentence({ text }: { text: string }): JSX.Element {
+/** A paragraph of the CLI's sentences, which have commands and names in backticks, and times in UTC. */
+export function Sentences({
+  text,
+  children,
+  ...attributes
+}: { text: string } & HTMLAttributes<HTMLParagraphElement>): JSX.Element {
   const parts = text.split(QUOTED_OR_CODE).map((part, index) => {
     if (index % 2 === 0) return part.replace(UTC_TIME, (time) => fullTime(time));
     return <code key={index}>{part.startsWith("`") ? part.slice(1, -1) : part}</code>;
   });
-  return <>{parts}</>;
+  return (
+    <p {...attributes}>
+      {parts}
+      {children}
+    </p>
+  );
 }
 
 export function Empty({ title, children }: Parent & { title: string }): JSX.Element {
@@ -91,45 +104,30 @@ export function Loading({ children = "Loading…" }: Parent): JSX.Element {
 export function Trouble({ text, children }: Parent & { text: string }): JSX.Element {
   return (
     <div class="notice bad" role="alert">
-      <p>
-        <Sentence text={text} />
-      </p>
+      <Sentences text={text} />
       {children}
     </div>
   );
 }
 
 /** Shows `children` of the value once there is one, and until then that it is loading or why it failed. */
-export function Loaded<Value>({
-  answer,
-  again,
-  children,
-}: {
-  answer: Answer<Value>;
-  again: () => void;
-  children: (value: Value) => ComponentChildren;
-}): JSX.Element {
+export function Loaded<Value>({ answer, children }: { answer: Answer<Value> } & Showing<Value>): JSX.Element {
   if (answer.state === "loading") return <Loading />;
   if (answer.state === "ready") return <>{children(answer.value)}</>;
   return (
     <Trouble text={answer.error.message}>
-      <button type="button" onClick={again}>
+      <button type="button" onClick={answer.again}>
         Try again
       </button>
     </Trouble>
   );
 }
 
-export function Read<Value>({
-  reading,
-  children,
-}: {
-  reading: Reading<Value>;
-  children: (value: Value, at: number) => ComponentChildren;
-}): JSX.Element {
+/** The same for something that the console reads from the stack for all tabs. */
+export function Read<Value>({ reading, children }: { reading: Reading<Value> } & Showing<Value>): JSX.Element {
   if (reading.state === "loading") return <Loading>Reading the stack…</Loading>;
   if (reading.state === "failed") return <Trouble text={`${reading.error} The console keeps trying.`} />;
-  return <>{children(reading.value, reading.at)}</>;
+  return <>{children(reading.value)}</>;
 }
 
 /** Names and values. A row with no value is left out. */
@@ -157,7 +155,7 @@ export function Code({ label, text }: { label: string; text: string }): JSX.Elem
   );
 }
 
-/** A word and what it is about. Nothing is shown without that. */
+/** A value after a word that says what it is, such as "sent 5 min ago". Nothing is shown if there is no value. */
 export function Noted({ word, children }: Parent & { word: string }): JSX.Element | null {
   return children ? (
     <span>
@@ -176,7 +174,7 @@ export function Labels({ subject, messageKey }: { subject?: string; messageKey?:
   );
 }
 
-/** A button for each that has an address. */
+/** Links that look like buttons, by their text. One with no address is left out. */
 export function ButtonLinks({ to }: { to: Record<string, string | false | undefined> }): JSX.Element | null {
   const buttons = Object.entries(to).map(
     ([text, href]) =>

@@ -4,16 +4,13 @@ import type { Workload } from "../../api";
 import { command } from "../client";
 import { useConsole, useWorkloads } from "../state";
 import { Action } from "./actions";
-import { Badge, Due, Sentence, type Tone } from "./basics";
+import { Badge, Due, Sentences, type Tone } from "./basics";
 import { TextField, typed } from "./fields";
 
 const TONES: Partial<Record<Workload["state"], Tone>> = { running: "good", stopped: "warn", unknown: "warn" };
 
-export function StateBadge({
-  workload: { state, breaker, failingSince, stalled },
-}: {
-  workload: Workload;
-}): JSX.Element {
+export function StateBadge({ workload }: { workload: Workload }): JSX.Element {
+  const { state, breaker, failingSince, stalled } = workload;
   if (useConsole().isStale) return <Badge tone="warn">unknown</Badge>;
   if (breaker.state === "open") return <Badge tone="bad">breaker open</Badge>;
   if (breaker.state === "half-open") return <Badge tone="warn">breaker on trial</Badge>;
@@ -28,22 +25,14 @@ export function BreakerSentence({ workload: { breaker } }: { workload: Workload 
   if (state === "closed") return <p class="muted">The breaker is closed.</p>;
   if (state === "unknown") return <p class="muted">The breaker could not be read.</p>;
   if (state === "half-open")
-    return (
-      <p>
-        The breaker is on trial, and closes at the first success. Why it opened: <Sentence text={reason} />.
-      </p>
-    );
+    return <Sentences text={`The breaker is on trial, and closes at the first success. Why it opened: ${reason}.`} />;
+  if (!resumeAt) return <Sentences text={`The breaker is open: ${reason}. It stays open until you close it.`} />;
   return (
-    <p>
-      The breaker is open: <Sentence text={reason} />.{" "}
-      {resumeAt ? (
-        <b>
-          Next trial <Due at={resumeAt} />.
-        </b>
-      ) : (
-        "It stays open until you close it."
-      )}
-    </p>
+    <Sentences text={`The breaker is open: ${reason}. `}>
+      <b>
+        Next trial <Due at={resumeAt} />.
+      </b>
+    </Sentences>
   );
 }
 
@@ -54,12 +43,7 @@ export function CloseBreaker({ name, seen, look }: { name: string; seen: string;
     breaker?.state === "open" && breaker.openedBy !== "failures"
       ? {
           title: `Close the breaker of ${name}?`,
-          detail: (
-            <p>
-              It was meant to stay open until someone closes it: <Sentence text={breaker.reason} />. Its work starts
-              again at once.
-            </p>
-          ),
+          text: `It was meant to stay open until someone closes it: ${breaker.reason}. Its work starts again at once.`,
           yes: "Close breaker",
         }
       : undefined;
@@ -70,8 +54,8 @@ export function CloseBreaker({ name, seen, look }: { name: string; seen: string;
   );
 }
 
-/** `others` share its app, and so its breaker. */
-export function OpenBreaker({ name, others }: { name: string; others: readonly string[] }): JSX.Element {
+export function OpenBreaker({ workload: { label: name, app } }: { workload: Workload }): JSX.Element {
+  const others = useWorkloads().flatMap((each) => (each.app === app && each.label !== name ? [each.label] : []));
   const detail = (
     <>
       <p>

@@ -3,7 +3,6 @@ import type { ComponentChildren, JSX } from "preact";
 import { RUNS_TWICE } from "../../../operate/words";
 import type { Failure, FailureKind, Operation, Verb } from "../../api";
 import { number } from "../format";
-import { useTiers } from "../state";
 import { Action } from "./actions";
 import { Badge, Code, type Tone } from "./basics";
 import { TierField, typed } from "./fields";
@@ -17,11 +16,6 @@ const KINDS: Readonly<Record<FailureKind, readonly [string, Tone]>> = {
   stray: ["stray", "plain"],
   original: ["original of an edit", "plain"],
 };
-
-/** Whether to offer a choice of tier. What the broker set aside may meet the same end if it goes back where it was. */
-export function needsTier(kind: FailureKind): boolean {
-  return kind === "unrouted" || kind === "dead-letter";
-}
 
 type Counts = Partial<Record<"count" | "queued" | "cancelled", number | true | undefined>>;
 
@@ -57,12 +51,14 @@ interface Props {
 
 export function RedriveOrDrop({ failure, errors, what, scope, isGroup, look, run, children }: Props): JSX.Element {
   const { app, kind } = failure;
-  const tiers = useTiers();
-  const about = (text: string): JSX.Element => (
+  // What the broker set aside may meet the same end if it goes back where it was.
+  const needsTier = kind === "unrouted" || kind === "dead-letter";
+  const about = (text: string, fields?: ComponentChildren): JSX.Element => (
     <>
       <Code label="Errors" text={errors.join("\n")} />
       {scope}
       <p>{text}</p>
+      {fields}
     </>
   );
   const caution = RUNS_TWICE[kind];
@@ -76,17 +72,12 @@ export function RedriveOrDrop({ failure, errors, what, scope, isGroup, look, run
       >
         {kind === "retrying" ? `Retry${all} now` : `Redrive${all}`}
       </Action>
-      {needsTier(kind) && (
+      {needsTier && (
         <Action
           run={(fields) => run("redrive", typed(fields, "tier")).then(follow)}
           question={{
             title: `Redrive ${what} to a tier?`,
-            detail: (
-              <>
-                {about("That tier's handler gets what is redriven.")}
-                <TierField tiers={tiers} />
-              </>
-            ),
+            detail: about("That tier's handler gets what is redriven.", <TierField />),
             yes: "Redrive",
           }}
         >

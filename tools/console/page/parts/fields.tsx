@@ -2,6 +2,7 @@
 import type { ComponentChildren, InputHTMLAttributes, JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { useParameters } from "../links";
+import { useTiers } from "../state";
 
 /** What was typed into a field, or undefined if that is nothing. */
 export function typed(fields: FormData, name: string): string | undefined {
@@ -36,7 +37,7 @@ export function TextField({ label, ...input }: { label: string } & InputHTMLAttr
 }
 
 interface SearchProps {
-  /** By the part of the view's URL that each field is for, and follows through Back and Forward. */
+  /** Each field's label, by its parameter in the view's URL. The fields follow the URL through Back and Forward. */
   readonly labels: Readonly<Record<string, string>>;
   readonly button: string;
   readonly onSearch: (values: Partial<Record<string, string>>) => void;
@@ -74,13 +75,12 @@ export function fill(form: HTMLFormElement | null, values: Partial<Record<string
   }
 }
 
-/** `none` names the choice of no tier, if that is one. */
-export function TierField({ tiers, none }: { tiers: readonly string[]; none?: string }): JSX.Element {
+export function TierField(): JSX.Element {
   return (
     <Field label="Tier">
-      <select name="tier" required={!none}>
-        <option value="">{none ?? "Choose one"}</option>
-        {tiers.map((name) => (
+      <select name="tier" required>
+        <option value="">Choose one</option>
+        {useTiers().map((name) => (
           <option key={name}>{name}</option>
         ))}
       </select>

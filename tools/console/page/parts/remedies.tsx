@@ -41,12 +41,7 @@ function RemedyButton({ remedy, look }: { remedy: Remedy; look: "primary" | unde
       const { partitionId, sequenceNumber } = remedy;
       const question = {
         title: `Skip event ${sequenceNumber} of partition ${partitionId} in ${name}?`,
-        detail: (
-          <p>
-            Do this if the event is at fault, and not the downstream. It is poisoned, and the partition goes on. You can
-            redrive it later, out of order.
-          </p>
-        ),
+        text: "Do this if the event is at fault, and not the downstream. It is poisoned, and the partition goes on. You can redrive it later, out of order.",
         yes: "Skip the event",
       };
       return (
@@ -58,12 +53,7 @@ function RemedyButton({ remedy, look }: { remedy: Remedy; look: "primary" | unde
     case "skip-while-failing": {
       const question = {
         title: `Go past the failing items of ${name}?`,
-        detail: (
-          <p>
-            Do this if the items are at fault, and not the downstream. Until one succeeds, each message that fails is
-            retried later, and each event that fails is poisoned.
-          </p>
-        ),
+        text: "Do this if the items are at fault, and not the downstream. Until one succeeds, each message that fails is retried later, and each event that fails is poisoned.",
         yes: "Skip while failing",
       };
       return (

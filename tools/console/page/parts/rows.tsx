@@ -1,10 +1,10 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useRef } from "preact/hooks";
 
-// A pointer may rest for hours on a list that changes each second.
+// The rows that have gone are limited, since a pointer may rest for hours on a list that changes each second.
 const MAX_GONE = 50;
 
-interface Row {
+export interface Row {
   readonly key: string;
   readonly content: ComponentChildren;
 }
@@ -18,8 +18,9 @@ interface Props {
 }
 
 /**
- * A list whose rows do not move under the pointer or the keyboard's focus, nor behind a question or a button that it could
- * push away. Each row then keeps its place: one that has gone stays, struck out and of no use, and a new one comes last.
+ * A live list that holds still while someone may be about to press something: while the pointer or the keyboard's focus is
+ * in it, a question is open, or the pointer is on a button that the list could push away. Each row then keeps its place:
+ * one that has gone stays, struck out and inert, and a new one comes last.
  */
 export function Rows({ label, look = "", rows, empty }: Props): JSX.Element {
   const list = useRef<HTMLUListElement>(null);

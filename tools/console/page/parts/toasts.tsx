@@ -5,32 +5,36 @@ import { command } from "../client";
 import { number } from "../format";
 import { type Toast, toneOf, useConsole } from "../state";
 import { Action } from "./actions";
-import { Sentence } from "./basics";
+import { Sentences } from "./basics";
 import { Remedies } from "./remedies";
 
 const SHOWN_MS = 12_000;
 
-// The jobs whose buttons were pressed in this tab.
+// The operations whose buttons were pressed in this tab.
 const pressed = new Set<string>();
 
 export function follow({ id }: Operation): undefined {
   pressed.add(id);
 }
 
-/** Each job has a notice of its own, for its progress and then its result. One more is for the last other action. */
+/** Each operation has a notice of its own, for its progress and then its result. One more is for the last other action. */
 export function Toasts({ toast }: { toast: Toast | undefined }): JSX.Element {
-  const { jobs, say } = useConsole();
+  const { operations, say } = useConsole();
   return (
     <div class="toasts" role="status" aria-atomic="false">
-      {jobs.map((job) => (
-        <JobNotice key={job.id} job={job} />
+      {operations.map((operation) => (
+        <OperationNotice key={operation.id} operation={operation} />
       ))}
       {toast && <Notice key={toast} toast={toast} onDismiss={() => say(undefined)} />}
     </div>
   );
 }
 
-function JobNotice({ job: { id, title, done, total, outcome } }: { job: Operation }): JSX.Element | false {
+function OperationNotice({
+  operation: { id, title, done, total, outcome },
+}: {
+  operation: Operation;
+}): JSX.Element | false {
   const [wasRunning] = useState(outcome.state === "running");
   const [isDismissed, setDismissed] = useState(false);
   const heading = <b class="title">{pressed.has(id) ? title : `From another tab: ${title}`}</b>;
@@ -42,7 +46,7 @@ function JobNotice({ job: { id, title, done, total, outcome } }: { job: Operatio
           <span aria-live="off">{`${number(done)} of ${number(total)}`}</span>
           <progress value={done} max={total} aria-label={title} />
         </div>
-        <Action run={() => command("jobs/stop", { id })}>Stop</Action>
+        <Action run={() => command("operations/stop", { id })}>Stop</Action>
       </div>
     );
   const toast: Toast = { ...outcome, tone: outcome.state === "done" ? toneOf(outcome) : "bad" };
@@ -61,10 +65,10 @@ function Notice(props: { heading?: ComponentChildren; toast: Toast; onDismiss: (
   }, []);
   return (
     <div class={`notice ${toast.tone}`} ref={box}>
-      <p>
+      <div>
         {heading}
-        <Sentence text={toast.summary} />
-      </p>
+        <Sentences text={toast.summary} />
+      </div>
       <div class="buttons">
         <Remedies remedies={toast.remedies ?? []} />
         <button type="button" onClick={onDismiss}>

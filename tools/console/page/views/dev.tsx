@@ -39,7 +39,7 @@ export function Outages({ on }: { on: readonly string[] }): JSX.Element {
       </p>
       <ul class="stacked">
         {apps.map((workload) => (
-          <li key={workload.label} class="outage">
+          <li key={workload.label} class="heading outage">
             <button
               type="button"
               class="switch"
@@ -60,9 +60,9 @@ export function Outages({ on }: { on: readonly string[] }): JSX.Element {
 }
 
 export function Feed(): JSX.Element {
-  const live = valueOf(useQuery("feed", {}, LIVE)[0]) ?? [];
+  const live = valueOf(useQuery("feed", {}, LIVE)) ?? [];
   const [paused, setPaused] = useState<readonly FeedLine[]>();
-  // A line stays put while the pointer is on its heading, which has its link.
+  // The feed stands still while the pointer is on a line's heading, so that its link can be clicked.
   const [pointedAt, setPointedAt] = useState<readonly FeedLine[]>();
   const lines = paused ?? pointedAt ?? live;
   return (

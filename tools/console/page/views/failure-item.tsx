@@ -8,35 +8,36 @@ import { links, useParameters } from "../links";
 import { Action } from "../parts/actions";
 import { Code, Due, Facts, Loaded, Page } from "../parts/basics";
 import { BodyText, RawCheckbox, ValueList } from "../parts/body";
-import { needsTier, RedriveOrDrop, StateBadges } from "../parts/failure";
-import { Field, TierField, typed } from "../parts/fields";
-import { useTiers } from "../state";
+import { RedriveOrDrop, StateBadges } from "../parts/failure";
+import { Field, typed } from "../parts/fields";
+import type { Change } from "../state";
 
 export function FailureItem(): JSX.Element {
   const { ref = "" } = useParameters();
   // It is read again after each command, and not on a timer.
-  const [answer, again] = useQuery("failures/item", { ref }, { everyMs: () => undefined });
+  const answer = useQuery("failures/item", { ref }, { everyMs: () => undefined });
   return (
     <Page title="Failed item" back={{ href: links.lastFailures(), label: "Failures" }}>
-      <Loaded answer={answer} again={again}>
-        {(item) => <Detail item={item} />}
-      </Loaded>
+      <Loaded answer={answer}>{(item) => <Detail item={item} />}</Loaded>
     </Page>
   );
 }
 
 function Detail({ item }: { item: FailureDetail }): JSX.Element {
-  const { ref, id, app, kind, error, stack, body, reason, attempts, failingSince, nextTryAt } = item;
+  const { ref, id, app, kind, error, stack, body, reason, attempts, retry, nextTryAt } = item;
   const [, navigate] = useLocation();
   const leave = <Answer,>(answer: Answer): Answer => {
     navigate(links.lastFailures(), { replace: true });
     return answer;
   };
-  const editing = {
-    title: "Edit and redrive",
-    detail: <Editor item={item} />,
-    yes: "Redrive the edited body",
-  };
+  const idLink = (
+    <Link class="mono" href={links.find(id)}>
+      {id}
+    </Link>
+  );
+  const editing = { title: "Edit and redrive", detail: <Editor item={item} />, yes: "Redrive the edited body" };
+  const edit: Change = (fields) =>
+    command("failures/edit", { ref, body: typed(fields, "body") ?? "", raw: fields.has("raw") }).then(leave);
   return (
     <>
       <section class="card" aria-label="Error">
@@ -52,17 +53,7 @@ function Detail({ item }: { item: FailureDetail }): JSX.Element {
             run={(verb, to) => command("failures/item", { verb, ref, at: item.at, to }).then(leave)}
           >
             {item.editable && body.encoding === "utf8" && (
-              <Action
-                question={editing}
-                run={(fields) =>
-                  command("failures/edit", {
-                    ref,
-                    body: typed(fields, "body") ?? "",
-                    raw: fields.has("raw"),
-                    to: typed(fields, "tier"),
-                  }).then(leave)
-                }
-              >
+              <Action question={editing} run={edit}>
                 Edit and redrive…
               </Action>
             )}
@@ -71,18 +62,13 @@ function Detail({ item }: { item: FailureDetail }): JSX.Element {
         <Code label="Error and stack" text={stack ?? error} />
         <Facts
           rows={[
-            [
-              "Id",
-              <Link key="id" class="mono" href={links.find(id)}>
-                {id}
-              </Link>,
-            ],
+            ["Id", idLink],
             ["Edited", item.original && <Link href={links.item(item.original)}>See the original</Link>],
             ["Job", item.subject && <Link href={links.failures(app, { subject: item.subject })}>{item.subject}</Link>],
             ["Key", item.key && <Link href={links.failures(app, { key: item.key })}>{keyText(item.key)}</Link>],
             ["Position", item.position],
             ["Sent", fullTime(item.enqueuedAt)],
-            ["Failing since", failingSince && fullTime(failingSince)],
+            ["Failing since", retry && fullTime(retry.failingSince)],
             ["Last failed", attempts === undefined ? undefined : fullTime(item.at)],
             ["Attempts", attempts],
             ["Why poisoned", kind === "retrying" ? undefined : reason && WHY_POISONED[reason]],
@@ -111,14 +97,12 @@ function Detail({ item }: { item: FailureDetail }): JSX.Element {
   );
 }
 
-function Editor({ item: { body, kind } }: { item: FailureDetail }): JSX.Element {
-  const tiers = useTiers();
+function Editor({ item: { body } }: { item: FailureDetail }): JSX.Element {
   return (
     <>
       <Field label="Body">
         <textarea name="body" rows={12} spellcheck={false} defaultValue={body.text} />
       </Field>
-      {needsTier(kind) && <TierField tiers={tiers} none="Where it was" />}
       <RawCheckbox />
       <p class="muted">It keeps its id, headers and properties. The original is kept until this one is handled.</p>
     </>

@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { Link, useLocation } from "wouter-preact";
 import { UNROUTED } from "../../../../functions/contract/routing";
 import { counted, keyText, wordingsOf } from "../../../operate/words";
-import type { Failure, FailureFilter, FailureKind, Group, GroupKey, Queries } from "../../api";
+import type { Failure, FailureFilter, FailureKind, Group, GroupKey, QueryAnswers } from "../../api";
 import { command, useQuery, valueOf } from "../client";
 import { fullTime, number, relative } from "../format";
 import { LAST_FAILURES, links, useParameters } from "../links";
@@ -12,12 +12,7 @@ import { SearchForm } from "../parts/fields";
 import { Rows } from "../parts/rows";
 import { LIVE, useTiers, useWorkloads } from "../state";
 
-type Scans = Queries["failures"]["answer"];
-
-interface Counted extends Group {
-  /** There may be more of it. */
-  readonly counting: boolean;
-}
+type Scans = QueryAnswers["failures"];
 
 const GROUPINGS = [
   ["By error", undefined],
@@ -30,18 +25,14 @@ function useFilter(): FailureFilter {
   return { by: by as FailureFilter["by"], search, subject, key };
 }
 
-function groupsIn(scans: Scans): Counted[] {
-  return scans
-    .flatMap(({ groups }) =>
-      "value" in groups ? groups.value.map((group) => ({ ...group, counting: groups.state === "partial" })) : [],
-    )
-    .sort((a, b) => b.count - a.count);
+function groupsIn(scans: Scans): Group[] {
+  return scans.flatMap(({ groups }) => ("value" in groups ? groups.value : [])).sort((a, b) => b.count - a.count);
 }
 
 export function Failures(): JSX.Element {
   const { app } = useParameters();
   const filter = useFilter();
-  const [answer, again] = useQuery("failures", { app, ...filter }, LIVE);
+  const answer = useQuery("failures", { app, ...filter }, LIVE);
   const [, navigate] = useLocation();
   sessionStorage.setItem(LAST_FAILURES, links.failures(app, filter));
   const labels = useWorkloads().map(({ label }) => label);
@@ -62,9 +53,7 @@ export function Failures(): JSX.Element {
         button="Search"
         onSearch={(values) => navigate(links.failures(app, { ...filter, ...values }))}
       />
-      <Loaded answer={answer} again={again}>
-        {(scans) => <Groups scans={scans} filter={filter} />}
-      </Loaded>
+      <Loaded answer={answer}>{(scans) => <Groups scans={scans} filter={filter} />}</Loaded>
     </Page>
   );
 }
@@ -106,8 +95,9 @@ function titleOf({ id, error, subject, key }: Group, { by }: FailureFilter): str
   return by === "key" ? (key === undefined ? "(no key)" : keyText(key)) : (subject ?? "(no job name)");
 }
 
-function GroupRow({ group, filter, isLink }: { group: Counted; filter: FailureFilter; isLink?: boolean }): JSX.Element {
-  const { app, error, place, wordings, count, oldest, newest, nextTryAt, counting } = group;
+function GroupRow({ group, filter, isLink }: { group: Group; filter: FailureFilter; isLink?: boolean }): JSX.Element {
+  const { app, error, place, wordings, count, oldest, newest, nextTryAt, seen } = group;
+  const counting = seen === "";
   const key = keyOf(group, filter);
   const title = titleOf(group, filter);
   const shared = (
@@ -145,7 +135,7 @@ function GroupRow({ group, filter, isLink }: { group: Counted; filter: FailureFi
           errors={wordings.length > 1 ? wordingsOf(group) : [error]}
           what={counted(count, "item")}
           scope={<p class="meta">{shared}</p>}
-          run={(verb, to) => command("failures/group", { verb, to, group: { ...key, seen: group.seen } })}
+          run={(verb, to) => command("failures/group", { verb, to, group: { ...key, seen } })}
         />
       )}
     </div>
@@ -156,7 +146,7 @@ export function FailureGroup(): JSX.Element {
   const { app = "", kind, id = "", cursor } = useParameters();
   const filter = useFilter();
   const key = { app, kind: kind as FailureKind, id, ...filter };
-  const scans = valueOf(useQuery("failures", { app, ...filter }, LIVE)[0]);
+  const scans = valueOf(useQuery("failures", { app, ...filter }, LIVE));
   const group = groupsIn(scans ?? []).find((each) => each.kind === kind && each.id === id);
   return (
     <Page title={`Failures in ${app}`} back={{ href: links.lastFailures(), label: "Failures" }}>
@@ -168,9 +158,9 @@ export function FailureGroup(): JSX.Element {
 
 /** Read again when `version` changes, and not on a timer: it is not shared between tabs. */
 function Items({ group, cursor, version }: { group: GroupKey; cursor?: string; version?: string }): JSX.Element {
-  const [answer, again] = useQuery("failures/items", { ...group, cursor }, { version });
+  const answer = useQuery("failures/items", { ...group, cursor }, { version });
   return (
-    <Loaded answer={answer} again={again}>
+    <Loaded answer={answer}>
       {({ items, next }) => (
         <>
           <Rows

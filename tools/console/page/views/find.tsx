@@ -7,12 +7,12 @@ import { command, useQuery } from "../client";
 import { fullTime, number } from "../format";
 import { links, useParameters } from "../links";
 import { Action } from "../parts/actions";
-import { Badge, ButtonLinks, Code, Empty, Facts, Loaded, Page, Sentence, Time, type Tone } from "../parts/basics";
+import { Badge, ButtonLinks, Code, Empty, Facts, Loaded, Page, Sentences, Time, type Tone } from "../parts/basics";
 import { BodyText } from "../parts/body";
 import { SearchForm } from "../parts/fields";
 import { useConsole } from "../state";
 
-// Each tab searches for itself, and on Azure that costs.
+// Tabs do not share a search, and on Azure each read costs credits. So the more it has read, the later it repeats.
 const REFRESH_MS = { local: 2_000, deployed: 10_000, forEachRead: 10 };
 const FURTHER = { times: 10, upTo: 1_000_000 };
 
@@ -41,9 +41,9 @@ function Result({ pasted, limit }: { pasted: string; limit: number | undefined }
   const { mode } = useConsole();
   const everyMs = (last: Found | undefined): number =>
     (last?.looked ?? []).reduce((ms, { read }) => ms + read * REFRESH_MS.forEachRead, REFRESH_MS[mode]);
-  const [answer, again] = useQuery("find", { id: pasted, limit }, { everyMs });
+  const answer = useQuery("find", { id: pasted, limit }, { everyMs });
   return (
-    <Loaded answer={answer} again={again}>
+    <Loaded answer={answer}>
       {({ id, state, summary, sightings, history, looked, complete, cancellable, limit }) => (
         <>
           <section class="card" aria-label="Result">
@@ -54,11 +54,9 @@ function Result({ pasted, limit }: { pasted: string; limit: number | undefined }
               </div>
               {cancellable && <Cancel id={id} />}
             </div>
-            <p role="status" class="lines">
-              <Sentence text={summary} />
-            </p>
+            <Sentences role="status" class="lines" text={summary} />
             {sightings.map((sighting, index) => (
-              <Sighting key={index} sighting={sighting} summary={summary} isAlone={sightings.length === 1} />
+              <Sighting key={index} sighting={sighting} isAlone={sightings.length === 1} />
             ))}
             {!complete && limit < FURTHER.upTo && (
               <ButtonLinks to={{ "Look further": links.find(pasted, Math.min(FURTHER.upTo, limit * FURTHER.times)) }} />
@@ -71,9 +69,7 @@ function Result({ pasted, limit }: { pasted: string; limit: number | undefined }
                 <ol class="timeline">
                   {history.map(({ at, text }, index) => (
                     <li key={index}>
-                      <p>
-                        <Sentence text={text} />
-                      </p>
+                      <Sentences text={text} />
                       <p class="meta">
                         {fullTime(at)} <Time at={at} />
                       </p>
@@ -87,7 +83,7 @@ function Result({ pasted, limit }: { pasted: string; limit: number | undefined }
               <Facts
                 rows={looked.map(({ place, read, complete, error }) => [
                   place,
-                  (error && <Sentence text={error} />) ??
+                  (error && <Sentences text={error} />) ??
                     (complete ? read === 0 ? "empty" : `all ${number(read)}` : <b>only the first {number(read)}</b>),
                 ])}
               />
@@ -99,19 +95,15 @@ function Result({ pasted, limit }: { pasted: string; limit: number | undefined }
   );
 }
 
-function Sighting(props: { sighting: Found["sightings"][number]; summary: string; isAlone: boolean }): JSX.Element {
-  const { state, app, text, ref, error, result, progress, waitsFor = [] } = props.sighting;
+/** Its text is not shown here, since the summary has it. */
+function Sighting({ sighting, isAlone }: { sighting: Found["sightings"][number]; isAlone: boolean }): JSX.Element {
+  const { state, app, ref, error, result, progress, waitsFor = [] } = sighting;
   return (
     <div class="stacked sighting">
-      {!props.isAlone && (
+      {!isAlone && (
         <div class="buttons">
           {app && <h3>{app}</h3>} <Badge tone={TONES[state] ?? "plain"}>{state}</Badge>
         </div>
-      )}
-      {!props.summary.includes(text) && (
-        <p>
-          <Sentence text={text} />
-        </p>
       )}
       {waitsFor.length > 0 && (
         <p class="buttons">
@@ -143,7 +135,7 @@ function Reported({ label, body }: { label: string; body: Body }): JSX.Element {
 function Cancel({ id }: { id: string }): JSX.Element {
   const question = {
     title: `Cancel ${quoted(id)}?`,
-    detail: <p>What has been sent under this id will not run. If it is running, its handler is told to stop.</p>,
+    text: "What has been sent under this id will not run. If it is running, its handler is told to stop.",
     yes: "Cancel the message",
   };
   return (

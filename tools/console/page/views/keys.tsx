@@ -6,26 +6,23 @@ import { command, query, useQuery } from "../client";
 import { number } from "../format";
 import { links } from "../links";
 import { Action } from "../parts/actions";
-import { Badge, Due, Empty, Loaded, Noted, Page, Read, Sentence, Time } from "../parts/basics";
+import { Badge, Due, Empty, Loaded, Noted, Page, Read, Time } from "../parts/basics";
 import { TextField, TierField, typed } from "../parts/fields";
-import { Rows } from "../parts/rows";
+import { type Row, Rows } from "../parts/rows";
 import { follow } from "../parts/toasts";
 import { type Change, LIVE, type Question, useConsole, useTiers } from "../state";
 
 export function Keys(): JSX.Element {
-  const [answer, again] = useQuery("keys", {}, LIVE);
+  const answer = useQuery("keys", {}, LIVE);
   const none = (
     <Empty title="No key is held or paused, or has parked or retrying messages.">
       A key says whose work a message is. One that floods or fails shows here.
     </Empty>
   );
-  const rowOf = (row: KeyRow): { key: string; content: JSX.Element } => ({
-    key: `${row.tier} ${row.key}`,
-    content: <Key row={row} />,
-  });
+  const rowOf = (row: KeyRow): Row => ({ key: `${row.tier} ${row.key}`, content: <Key row={row} /> });
   return (
     <Page title="Keys" aside={<ForAnyKey />}>
-      <Loaded answer={answer} again={again}>
+      <Loaded answer={answer}>
         {(reading) => (
           <Read reading={reading}>{(keys) => <Rows label="Keys" rows={keys.map(rowOf)} empty={none} />}</Read>
         )}
@@ -39,7 +36,7 @@ function ForAnyKey(): JSX.Element | false {
   const tiers = useTiers();
   const fields = (
     <>
-      <TierField tiers={tiers} />
+      <TierField />
       <TextField label="Key" name="key" required />
     </>
   );
@@ -77,14 +74,10 @@ function Key({ row }: { row: KeyRow }): JSX.Element {
   const askDrop = async (): ReturnType<Change> => {
     const { count, seen } = await query("keys/count", { tier, key });
     if (count === 0) return { summary: `Nothing of ${keyNamed(key)} is parked or retrying.`, unmet: true };
-    const detail = `These are what ${keyNamed(key)} has parked or retrying now. They are deleted for good, and are never handled. Any that are still waiting in ${tier}, or delayed, are left.`;
+    const text = `These are what ${keyNamed(key)} has parked or retrying now. They are deleted for good, and are never handled. Any that are still waiting in ${tier}, or delayed, are left.`;
     ask({
       title: `Drop ${counted(count, "message")} from ${tier}?`,
-      detail: (
-        <p>
-          <Sentence text={detail} />
-        </p>
-      ),
+      text,
       yes: "Drop for good",
       look: "danger",
       run: () => command("keys/drop", { tier, key, seen }).then(follow),
@@ -130,22 +123,14 @@ function Key({ row }: { row: KeyRow }): JSX.Element {
   );
 }
 
-function pauseQuestion(what: string, fields?: ComponentChildren): Question {
-  const detail = (
-    <>
-      <p>Its messages are parked, and are kept until you resume it.</p>
-      {fields}
-    </>
-  );
-  return { title: `Pause ${what}?`, detail, yes: "Pause the key" };
+function pauseQuestion(what: string, detail?: ComponentChildren): Question {
+  const text = "Its messages are parked, and are kept until you resume it.";
+  return { title: `Pause ${what}?`, text, detail, yes: "Pause the key" };
 }
 
-function limitQuestion(about: string, fields?: ComponentChildren): Question {
+function limitQuestion(text: string, fields?: ComponentChildren): Question {
   const detail = (
     <>
-      <p>
-        <Sentence text={about} />
-      </p>
       {fields}
       <TextField label="Rate" name="rate" placeholder="50/s" />
       <TextField label="Concurrency" name="concurrency" type="number" min={1} />
@@ -154,7 +139,7 @@ function limitQuestion(about: string, fields?: ComponentChildren): Question {
       </label>
     </>
   );
-  return { title: "Change a key's limits", detail, yes: "Change its limits" };
+  return { title: "Change a key's limits", text, detail, yes: "Change its limits" };
 }
 
 function limitsIn(fields: FormData): GivenLimits {

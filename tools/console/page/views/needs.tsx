@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import type { Need } from "../../api";
-import { Sentence } from "../parts/basics";
+import { Sentences } from "../parts/basics";
 import { Remedies } from "../parts/remedies";
 import { Rows } from "../parts/rows";
 import { useConsole, useWorkloads } from "../state";
@@ -38,9 +38,7 @@ function NeedRow({ need }: { need: Need }): JSX.Element {
   return (
     <div class="row">
       <div class="grow">
-        <p>
-          <Sentence text={need.text} />
-        </p>
+        <Sentences text={need.text} />
         {need.kind === "breaker" &&
           need.errors.map((error) => (
             <code key={error} class="muted">

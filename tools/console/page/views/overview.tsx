@@ -1,10 +1,10 @@
 import type { ComponentChildren, JSX } from "preact";
 import { Link } from "wouter-preact";
-import type { Consumer, Sample, Status, Tier, Workload } from "../../api";
+import type { Consumer, Sample, Tier, Workload } from "../../api";
 import { useQuery, valueOf } from "../client";
 import { duration, number, rate, short, UNKNOWN } from "../format";
 import { links } from "../links";
-import { Badge, Page, Read, Sentence, Time } from "../parts/basics";
+import { Badge, Page, Read, Sentences, Time } from "../parts/basics";
 import { BreakerSentence, CloseBreaker, OpenBreaker, StateBadge } from "../parts/breaker";
 import { Chart } from "../parts/chart";
 import { LIVE, useConsole } from "../state";
@@ -12,32 +12,21 @@ import { Needs } from "./needs";
 
 const NONE = "–";
 
-interface CardProps<Kind> {
-  readonly workload: Kind;
-  readonly status: Status;
-  readonly samples: readonly Sample[];
-}
-
 export function Overview(): JSX.Element {
   const { status: reading, isStale } = useConsole();
-  const history = valueOf(useQuery("history", {}, LIVE)[0]);
+  const history = valueOf(useQuery("history", {}, LIVE));
   const aside = "at" in reading && (
     <Badge tone={isStale ? "warn" : "plain"}>
       {isStale ? "Last read" : "Read"} <Time at={reading.at} />
     </Badge>
   );
-  const cards = <Kind extends Workload>(
-    title: string,
-    Card: (props: CardProps<Kind>) => JSX.Element,
-    workloads: readonly Kind[],
-    status: Status,
-  ): ComponentChildren =>
+  const cards = (title: string, workloads: readonly (Tier | Consumer)[]): ComponentChildren =>
     workloads.length > 0 && (
       <section aria-label={title}>
         <h2>{title}</h2>
         <div class="columns workloads">
           {workloads.map((each) => (
-            <Card key={each.label} workload={each} status={status} samples={history?.[each.label] ?? []} />
+            <Card key={each.label} workload={each} samples={history?.[each.label] ?? []} />
           ))}
         </div>
       </section>
@@ -48,8 +37,8 @@ export function Overview(): JSX.Element {
         {(status) => (
           <>
             <Needs needs={status.needs} />
-            {cards("Tiers", TierCard, status.tiers, status)}
-            {cards("Consumers", ConsumerCard, status.consumers, status)}
+            {cards("Tiers", status.tiers)}
+            {cards("Consumers", status.consumers)}
           </>
         )}
       </Read>
@@ -57,53 +46,48 @@ export function Overview(): JSX.Element {
   );
 }
 
-function TierCard(props: CardProps<Tier>): JSX.Element {
-  const { label, waiting, targetMs, oldestMs, delayed, deadLetters, heldKeys, pausedKeys } = props.workload;
+function TierFigures({ tier }: { tier: Tier }): JSX.Element {
+  const { label, waiting, targetMs, oldestMs, delayed, deadLetters, heldKeys, pausedKeys } = tier;
   const isLate = targetMs !== null && oldestMs !== null && oldestMs > targetMs;
   return (
-    <Card {...props}>
-      <dl class="figures">
-        <Figure name="Waiting" value={short(waiting)} href={waiting ? links.waiting(label) : undefined} />
-        <Figure name="Oldest wait" value={oldestOf(props.workload)} tone={isLate ? "bad" : undefined}>
-          {targetMs !== null && (
-            <>
-              <Bar share={(oldestMs ?? 0) / targetMs} />
-              <small>target {duration(targetMs)}</small>
-            </>
-          )}
-        </Figure>
-        <RateFigure {...props} />
-        <Figure
-          name="Delayed"
-          value={countOf(props.workload, "delayed", delayed)}
-          href={delayed ? links.waiting(label) : undefined}
-        />
-        <FailureFigures {...props} />
-        {!!heldKeys && <Figure name="Held keys" value={number(heldKeys)} tone="warn" href="/keys" />}
-        {!!pausedKeys && <Figure name="Paused keys" value={number(pausedKeys)} href="/keys" />}
-        {!!deadLetters && (
-          <Figure name="Dead letters" value={number(deadLetters)} tone="bad" href={links.failures(label)} />
+    <dl class="figures">
+      <Figure name="Waiting" value={short(waiting)} href={waiting ? links.waiting(label) : undefined} />
+      <Figure name="Oldest wait" value={durationOf(tier, oldestMs)} tone={isLate ? "bad" : undefined}>
+        {targetMs !== null && (
+          <>
+            <progress value={oldestMs ?? 0} max={targetMs} aria-hidden />
+            <small>target {duration(targetMs)}</small>
+          </>
         )}
-      </dl>
-    </Card>
+      </Figure>
+      <RateFigure workload={tier} />
+      <Figure
+        name="Delayed"
+        value={countOf(tier, "delayed", delayed)}
+        href={delayed ? links.waiting(label) : undefined}
+      />
+      <FailureFigures workload={tier} />
+      {!!heldKeys && <Figure name="Held keys" value={number(heldKeys)} tone="warn" href="/keys" />}
+      {!!pausedKeys && <Figure name="Paused keys" value={number(pausedKeys)} href="/keys" />}
+      {!!deadLetters && (
+        <Figure name="Dead letters" value={number(deadLetters)} tone="bad" href={links.failures(label)} />
+      )}
+    </dl>
   );
 }
 
-function ConsumerCard(props: CardProps<Consumer>): JSX.Element {
-  const { label, backlog, partitions, stalled, retentionLeftMs } = props.workload;
+function ConsumerFigures({ consumer }: { consumer: Consumer }): JSX.Element {
+  const { label, backlog, oldestMs, partitions, stalled, retentionLeftMs } = consumer;
   const held = new Set(stalled?.map(({ partitionId }) => partitionId));
   const worst = Math.max(1, ...(partitions ?? []).map(({ lag }) => lag));
   return (
-    <Card {...props}>
+    <>
       <dl class="figures">
         <Figure name="Lag" value={short(backlog)} />
-        <Figure name="Oldest wait" value={oldestOf(props.workload)} />
-        <RateFigure {...props} />
-        <Figure
-          name="Expires in"
-          value={backlog === 0 ? NONE : retentionLeftMs === null ? UNKNOWN : duration(retentionLeftMs)}
-        />
-        <FailureFigures {...props} />
+        <Figure name="Oldest wait" value={durationOf(consumer, oldestMs)} />
+        <RateFigure workload={consumer} />
+        <Figure name="Expires in" value={durationOf(consumer, retentionLeftMs)} />
+        <FailureFigures workload={consumer} />
       </dl>
       <ul class="partitions" aria-label={`Lag of each partition of ${label}`}>
         {partitions?.map(({ id, lag }) => (
@@ -113,22 +97,16 @@ function ConsumerCard(props: CardProps<Consumer>): JSX.Element {
               {held.has(id) && "held, "}
               {number(lag)}
             </b>
-            <Bar share={lag / worst} />
+            <progress value={lag} max={worst} aria-hidden />
           </li>
         ))}
       </ul>
-    </Card>
+    </>
   );
 }
 
-function Card({
-  workload,
-  status,
-  samples,
-  children,
-}: CardProps<Workload> & { children: ComponentChildren }): JSX.Element {
-  const { label, app, breaker, errors, rates, limits } = workload;
-  const others = status.tiers.filter((each) => each.app === app && each.label !== label).map((each) => each.label);
+function Card({ workload, samples }: { workload: Tier | Consumer; samples: readonly Sample[] }): JSX.Element {
+  const { label, breaker, errors, rates, limits } = workload;
   return (
     <article class="card workload" aria-label={label}>
       <div class="heading">
@@ -142,11 +120,9 @@ function Card({
           <StateBadge workload={workload} />
         </div>
       </div>
-      <div class="stacked">{children}</div>
+      {"partitions" in workload ? <ConsumerFigures consumer={workload} /> : <TierFigures tier={workload} />}
       {limits.map((text, index) => (
-        <p key={index} class="muted">
-          <Sentence text={text} />
-        </p>
+        <Sentences key={index} class="muted" text={text} />
       ))}
       <Chart name={label} samples={samples} />
       {errors.length > 0 && (
@@ -158,10 +134,10 @@ function Card({
           ))}
         </ul>
       )}
-      <footer>
+      <footer class="buttons">
         <BreakerSentence workload={workload} />
         <div class="buttons">
-          {breaker.state !== "open" && <OpenBreaker name={label} others={others} />}
+          {breaker.state !== "open" && <OpenBreaker workload={workload} />}
           {["open", "half-open"].includes(breaker.state) && <CloseBreaker name={label} seen={breaker.seen} />}
         </div>
       </footer>
@@ -169,7 +145,7 @@ function Card({
   );
 }
 
-function RateFigure({ workload: { perSecond } }: CardProps<Workload>): JSX.Element {
+function RateFigure({ workload: { perSecond } }: { workload: Workload }): JSX.Element {
   const [value, unit] = perSecond === null ? [UNKNOWN] : rate(perSecond);
   return (
     <Figure name="5-min rate" value={value}>
@@ -178,7 +154,7 @@ function RateFigure({ workload: { perSecond } }: CardProps<Workload>): JSX.Eleme
   );
 }
 
-function FailureFigures({ workload }: CardProps<Workload>): JSX.Element {
+function FailureFigures({ workload }: { workload: Workload }): JSX.Element {
   const figure = (name: string, key: "retrying" | "poisoned", tone: "warn" | "bad"): JSX.Element => (
     <Figure
       name={name}
@@ -220,16 +196,9 @@ function Figure(props: {
   );
 }
 
-function Bar({ share }: { share: number }): JSX.Element {
-  return (
-    <span class="bar">
-      <span style={{ width: `${100 * Math.min(1, share)}%` }} />
-    </span>
-  );
-}
-
-function oldestOf({ backlog, oldestMs }: Workload): string {
-  return backlog === 0 ? NONE : oldestMs === null ? UNKNOWN : duration(oldestMs);
+/** For a time that is measured on the backlog's oldest item, and so is not there without a backlog. */
+function durationOf({ backlog }: Workload, lengthMs: number | null): string {
+  return backlog === 0 ? NONE : lengthMs === null ? UNKNOWN : duration(lengthMs);
 }
 
 function countOf({ atLeast }: Workload, key: Workload["atLeast"][number], count: number | null): string {

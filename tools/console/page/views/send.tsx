@@ -1,11 +1,11 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Link } from "wouter-preact";
-import type { Commands } from "../../api";
+import type { CommandAnswer } from "../../api";
 import { command, RequestError } from "../client";
 import { links } from "../links";
 import { reveal, useWork } from "../parts/actions";
-import { Empty, Page, Read, Sentence, Trouble } from "../parts/basics";
+import { Empty, Page, Read, Sentences, Trouble } from "../parts/basics";
 import { RawCheckbox } from "../parts/body";
 import { Field, fill, submitting, TextField, typed } from "../parts/fields";
 import { Remedies } from "../parts/remedies";
@@ -15,7 +15,7 @@ import { Feed, Outages } from "./dev";
 /** What was last sent from this entry of the browser's history, which Back shows again. */
 interface Kept {
   readonly values: Record<string, string>;
-  readonly sent: Commands["send"]["answer"] & { readonly requestId: string };
+  readonly sent: CommandAnswer<"send"> & { readonly requestId: string };
 }
 
 const OPTIONS = ["id", "delay", "subject", "key", "contentType"];
@@ -130,9 +130,7 @@ function Form(): JSX.Element {
       <div role="status">
         {sent && (
           <div class={`notice ${toneOf(sent)}`} ref={reveal}>
-            <p>
-              <Sentence text={sent.summary} />
-            </p>
+            <Sentences text={sent.summary} />
             <Remedies remedies={sent.remedies} />
             {sent.id && <Link href={links.find(sent.id)}>Find it</Link>}
             {isSent && (

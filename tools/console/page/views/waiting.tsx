@@ -60,11 +60,11 @@ interface Shown {
 }
 
 function Messages({ tier, page }: Shown): JSX.Element {
-  const [answer, again] = useQuery("waiting", { tier, ...page }, LIVE);
+  const answer = useQuery("waiting", { tier, ...page }, LIVE);
   const { cursor, ...filter } = page;
   const what = filter.subject || filter.key ? "Nothing like that" : "Nothing";
   return (
-    <Loaded answer={answer} again={again}>
+    <Loaded answer={answer}>
       {(reading) => (
         <Read reading={reading}>
           {(lists) => (

@@ -1,9 +1,9 @@
 /** What the console has only under `dev`: a feed of what handlers do, and an outage switch for each app. */
-import { devLine } from "../../cli/dev-log";
-import { signalIn } from "../../local/insights/telemetry";
-import type { LocalStack } from "../../local/stack";
-import { InputError } from "../../plan/stack-file";
-import type { FeedLine } from "../api";
+import { devLine } from "../cli/dev-log";
+import { signalIn } from "../local/insights/telemetry";
+import type { LocalStack } from "../local/stack";
+import { InputError } from "../plan/stack-file";
+import type { FeedLine } from "./api";
 
 const MAX_LINES = 100;
 const MAX_LINE_LENGTH = 1_000;
