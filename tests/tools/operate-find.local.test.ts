@@ -156,7 +156,7 @@ test("find says where it stopped, and what it could not read", async () => {
   expect(await lookFor("w3")).toMatchObject({
     state: "waiting",
     complete: false,
-    looked: expect.arrayContaining([{ place: "delayed messages", read: 0, complete: false, error: "Error: down" }]),
+    looked: expect.arrayContaining([{ place: "delayed messages", read: 0, complete: false, error: "down" }]),
   });
   delayed.mockRestore();
 });
