@@ -26,7 +26,7 @@ export function fromStackFile({ transform }: { readonly transform?: Transform } 
   const tiers = queue && new PriorityQueue("messages", { ...common, ...queue });
   const messages = tiers?.outputs;
   const events = stream && new EventStream("events", { ...common, ...stream, queue: tiers }).outputs;
-  // A system that is taken out of the stack file leaves its guard behind, to object.
+  // A queue or a stream has a guard even when the stack file has none, so that the guard can refuse its removal.
   if (!messages) shared.guard("messages", "tier", [], { discard });
   if (!events) shared.guard("events", "consumer", [], { discard });
   const mailboxGrant = mailSetup(foundation);

@@ -22,7 +22,7 @@ export function exampleMatching(filter: Filter): Envelope | undefined {
   // With every NOT pushed inwards, a part that is false for some properties stays so whatever the others are.
   const goal = complement(complement(filter));
   const candidates = [...candidatesIn(goal).values()];
-  // Most values of a property leave the same goal as another, which is then searched only once.
+  // Many values of a property leave the same goal, so a goal that has failed once is not searched again.
   const deadEnds = new Set<string>();
   let steps = 0;
   let typeErrors = 0;

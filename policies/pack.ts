@@ -10,8 +10,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { findingsOf, POLICIES } from "./judge";
 import type { Finding } from "./policy";
 import { type Props, UNKNOWN } from "./resource";
-import { inScope, isSwitchyards } from "./scope";
-import { type Declared, Stack } from "./stack";
+import { type Declared, inScope, isSwitchyards, Stack } from "./stack";
 import { waiversIn } from "./waivers";
 
 const waivers = waiversIn(pulumi.runtime.allConfig());
@@ -51,7 +50,7 @@ function tell(findings: readonly Finding[], report: ReportViolation): void {
   for (const { resource, message } of findings) report(`${resource.name} ${message}`, resource.urn || undefined);
 }
 
-/** A stack with no component of Switchyard's can have been given this pack only to be judged as a whole. */
+/** A stack with no component of Switchyard's is judged as a whole: there is no other reason to give it this pack. */
 function isPlain(resources: readonly PolicyResource[]): boolean {
   return !resources.some(isSwitchyards);
 }

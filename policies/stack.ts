@@ -1,4 +1,4 @@
-import { TYPES } from "../infra/facts/types";
+import { isComponent, TYPES } from "../infra/facts/types";
 import { type Resource, textAt } from "./resource";
 
 export interface Declared extends Resource {
@@ -24,6 +24,19 @@ const NAME_INPUTS: Readonly<Record<string, { readonly input: string; readonly un
 /** In lower case. Undefined if it is not known yet. */
 export function azureNameOf(resource: Resource): string | undefined {
   return textAt(resource, NAME_INPUTS[resource.type]?.input ?? "name") ?? textAt(resource, "name");
+}
+
+/** Whether it is one of Switchyard's components or below one. The engine puts every ancestor's type in a URN. */
+export function isSwitchyards({ urn }: Pick<Resource, "urn">): boolean {
+  return (urn.split("::")[2] ?? "").split("$").some(isComponent);
+}
+
+/** What the policies see of a stack. The user's action groups are in it, since they count as notifying and break no rule. */
+export function inScope<Each extends Pick<Resource, "type">>(
+  all: readonly Each[],
+  isOurs: (each: Each) => boolean,
+): Each[] {
+  return all.filter((each) => isOurs(each) || each.type === TYPES.actionGroup);
 }
 
 /** Relates resources by where their inputs come from, which is known in a first preview too, or else by name and id. */

@@ -51,10 +51,10 @@ export function bundleApp(
   hostJson: object,
 ): Bundle {
   const all = [...("code" in handlers ? [handlers] : new Set(handlers.values())), ...(preload ? [preload] : [])];
-  // An error tracker reads the lines around each frame from the file that the frame names.
+  // With a preload the user's sources are shipped too, since an error tracker reads the lines around each frame from them.
   const readable = preload ? all.flatMap(scriptsOf) : [];
   const included = Object.keys(beside).filter((path) => !path.startsWith("node_modules/"));
-  // A handler outside the project keeps its path only if that can matter, since its path may differ between machines.
+  // The path to a handler outside the project may differ between machines, so it is kept only if the code may look for files.
   const keepsItsPath = ({ path, located }: CompiledHandler): boolean =>
     located.length > 0 || (!path.includes("node_modules/") && (included.length > 0 || !path.startsWith("../")));
   const appPathOf = appPathsFor(root, [
@@ -92,7 +92,7 @@ export function bundleApp(
     ...Object.fromEntries(
       [...sources].map(([path, appPath]) => [appPath, readFileSync(resolve(realpathSync(root), path))]),
     ),
-    // Inside the stack's folder, a path from the working directory finds them too.
+    // Files inside the project also keep their own paths, so that a path from the working directory finds them.
     ...Object.fromEntries(Object.entries(beside).filter(([path]) => !path.startsWith("../"))),
     ...Object.fromEntries(included.map((path) => [appPathOf(path), beside[path] ?? new Uint8Array()])),
     ...packages.files,
@@ -150,7 +150,7 @@ function filesOf(
     appPaths.get(placeholder) === `node_modules/${name}` ? name : placeholder + path,
   );
   const code = paths.reduce((text, [placeholder, path]) => text.replaceAll(placeholder, path), named);
-  // The same bytes are compressed only once.
+  // Apps that share a handler get the same buffer, which `zipOf` compresses only once.
   const bytesOf = (text: string): Uint8Array => oncePerRun(["bytes", digest(text, 64)], () => Buffer.from(text));
   return [
     [file, bytesOf(code)],

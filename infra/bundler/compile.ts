@@ -32,7 +32,7 @@ const COMMON = {
 
 const compiled = new Map<string, unknown>();
 
-/** Only for this run of the program: under the Automation API the process outlives it, and its sources change. */
+/** Remembers a result until this run of the program ends. Under the Automation API one process runs it often, as its sources change. */
 export function oncePerRun<Result>(key: readonly unknown[], make: () => Result): Result {
   const text = JSON.stringify(key);
   if (compiled.size === 0) setImmediate(() => compiled.clear());

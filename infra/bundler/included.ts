@@ -13,7 +13,7 @@ export function includedFiles(root: string, patterns: readonly string[]): Files 
   // The outermost repository or workspace.
   const top = ancestorsOf(root).findLast((folder) => TOP.some((mark) => existsSync(join(folder, mark)))) ?? root;
   const paths = patterns.flatMap((pattern) => {
-    // From the folder that the pattern climbs to: what is ignored is matched from there.
+    // The search starts in the folder that the pattern's ../ leads to, since `ignore` applies only below `cwd`.
     const [climb = ""] = /^(\.\.(\/|$))*/.exec(posix.normalize(pattern)) ?? [];
     const cwd = resolve(root, climb);
     const found = globSync(posix.normalize(pattern).slice(climb.length) || ".", {

@@ -36,7 +36,7 @@ export function nodeModulesOf(copied: readonly CopiedPackage[], taken: readonly 
     tree.set(appPath, folder);
     appPaths.set(placeholder, appPath);
   }
-  // Breadth first, so that a nested package never hides one from a package that has looked already.
+  // Breadth first, so that a package that is placed later cannot hide the version that an earlier one was given.
   for (const [appPath, folder] of tree) {
     for (const [name, dependency] of dependenciesOf(folder)) {
       const candidates = lookupsFrom(appPath).map((each) => `${each}/${name}`);

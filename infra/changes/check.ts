@@ -2,13 +2,11 @@
 import { type DrainMark, STORAGE_API_VERSION, UNREAD } from "../../functions/contract/draining";
 import { UNROUTED } from "../../functions/contract/routing";
 import { CHANGE_GUARD } from "../facts/types";
-import { az, azureCliSession } from "../hosting/deploy/azure-cli";
-import { accepted, type Reply, request } from "../hosting/deploy/requests";
-import { type Azure, stepsAfterKill } from "./killed";
+import { readResource } from "../hosting/deploy/azure-cli";
+import { accepted } from "../hosting/deploy/requests";
+import { stepsAfterKill } from "./killed";
 import { readState, type State, typesIn } from "./state";
 import { type Layout, violations } from "./violations";
-
-const RULES_API_VERSION = "2024-01-01";
 
 /** A guard, as the program now declares it. */
 export interface Asking extends Layout {
@@ -27,7 +25,7 @@ export async function check(before: Layout, after: Asking): Promise<string[]> {
   const isFoundations = after.fixed.some(({ setting }) => setting === "stack");
   const left = isFoundations ? await stateIfReadable() : undefined;
   return [
-    ...(left ? await stepsAfterKill(after.stack, left, AZURE) : []),
+    ...(left ? await stepsAfterKill(after.stack, left) : []),
     ...(await violations(before, after, { readMark, readTypes: () => state().then(typesIn) }, Date.now())),
     ...(await unknownDiscards(before, after, stateIfReadable)),
   ];
@@ -58,25 +56,10 @@ function namesIn({ holders = [], discard = [] }: Partial<Layout>): string[] {
   return [...holders.map(({ name }) => name), ...discard];
 }
 
-const AZURE: Azure = {
-  defaultSubscription: async () => process.env.ARM_SUBSCRIPTION_ID || (await az("account", "show", "--query", "id")),
-  async hasRule(id) {
-    const reply = await read(id, RULES_API_VERSION);
-    if (reply.status === 404) return false;
-    accepted(reply, `Reading the rule ${id}`, "Reader");
-    return true;
-  },
-};
-
 async function readMark(id: string): Promise<Partial<DrainMark>> {
-  const reply = await read(id, STORAGE_API_VERSION);
+  const reply = await readResource(id, STORAGE_API_VERSION);
   const container = JSON.parse(accepted(reply, "Reading its poison container", "Reader")) as {
     properties: { metadata?: DrainMark };
   };
   return container.properties.metadata ?? {};
-}
-
-async function read(id: string, apiVersion: string): Promise<Reply> {
-  const session = await azureCliSession(id);
-  return request(session, new URL(`${id}?api-version=${apiVersion}`, session.arm));
 }

@@ -16,7 +16,7 @@ export class CreationTime extends pulumi.dynamic.Resource {
     super(provider, name, { note, time: undefined }, { ...opts, protect: false }, "switchyard", "Moment");
   }
 
-  /** By then, whatever it depends on is in force. */
+  /** A while after `time`, by when a change to whatever it depends on has taken effect. */
   get settled(): pulumi.Output<string> {
     return this.time.apply((time) => new Date(Date.parse(time) + SETTLING_MS).toISOString());
   }

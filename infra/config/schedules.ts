@@ -17,7 +17,7 @@ const subject = field(`Use text of up to ${MAX_SUBJECT_LENGTH} characters.`, (va
   return text && text.length <= MAX_SUBJECT_LENGTH ? text : undefined;
 });
 
-// Not trimmed, since a producer's is not.
+// It is not trimmed, so that it equals the same key from a producer.
 const messageKey = field(`Use text of up to ${MAX_KEY_LENGTH} characters.`, (value) => {
   const text = typeof value === "string" ? value : textOf(value);
   return text && Array.from(text).length <= MAX_KEY_LENGTH ? text : undefined;

@@ -36,7 +36,7 @@ export function readStackYaml(path: string, project: string): StackYaml {
   const { document, lineOf } = documentIn(path);
   const content: unknown = document.toJS({ maxAliasCount: MAX_ALIASES });
 
-  // Marked where it is typed and judged where it is used, since an alias can carry a value anywhere.
+  // A value is marked where it is typed, and judged afterwards under each key that has it, since an alias can copy it anywhere.
   visit(document, {
     Scalar(_key, node) {
       const { source = "", type, tag } = node;

@@ -72,7 +72,7 @@ export class GroupScope {
    * its zones, refuses it before anything is made that would tie the stack to those settings.
    */
   #declareTrialPlan(resourceGroupName: pulumi.Input<string>): pulumi.Resource {
-    // Other settings make another plan. A replacement would take along all that waits for it.
+    // The settings are in its name, so that a change makes a new plan. Replacing it would also replace all that depends on it.
     const key = `${this.key}-trial-${digest(`${configuredLocation()} ${this.zoneRedundant}`)}`;
     return new web.AppServicePlan(
       key,

@@ -13,8 +13,8 @@ const RANGES = { network: "10.240.0.0/22", apps: "10.240.0.0/23", endpoints: "10
 export class PrivateNetwork {
   readonly appSubnet: pulumi.Input<string>;
   /**
-   * An app can reach nothing, not even its code, until the endpoints and their names exist. It also waits for the apps
-   * before it, since only one at a time can join or leave a subnet: for all of them, so that the order survives a removal.
+   * What the next app waits for. It cannot reach even its code until the endpoints and their DNS names exist. And only one
+   * app at a time can join or leave a subnet, so it waits for every earlier app, which keeps the order if one is removed.
    */
   readonly beforeNextApp: pulumi.Resource[] = [];
   readonly #endpoints: pulumi.Resource[] = [];

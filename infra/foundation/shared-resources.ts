@@ -165,7 +165,7 @@ export class SharedResources extends GroupScope {
 
   #declareSwitchRole(): Role {
     const key = `${this.key}-switch`;
-    // Whoever could make the stack's own group has roles on the subscription.
+    // In a group that exists, the login may have no role on the subscription, which the provider needs to delete a role.
     const isGuest = this.config.resourceGroup !== undefined;
     const definition = new authorization.RoleDefinition(
       key,

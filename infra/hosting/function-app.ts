@@ -186,7 +186,7 @@ function appSettings(
     APPLICATIONINSIGHTS_CONNECTION_STRING: shared.insights.connectionString,
     APPLICATIONINSIGHTS_AUTHENTICATION_STRING: pulumi.interpolate`Authorization=AAD;ClientId=${clientId}`,
   };
-  // A switch of its own: the breaker and the window stop and start the site, and so cannot undo it.
+  // Pausing disables the functions. If it stopped the site, the breaker or the window would start it again.
   if (hosting.paused)
     for (const name of [MAIN_FUNCTION, REDRIVE_FUNCTION]) all[`AzureWebJobs.${name}.Disabled`] = "true";
   for (const [name, { address }] of Object.entries(connections)) {

@@ -36,9 +36,9 @@ export const BASE_HOST = {
 };
 
 /**
- * A killed instance keeps its timer's lock until the lease ends, and its successor then has to try again. Each is a
- * minute by default, and these are the least that the host accepts (azure-webjobs-sdk: SingletonOptions). It would try
- * more often with recovery off, but only by not finishing its start for as long as another instance holds the lock.
+ * A killed instance keeps its timer's lock until the lease ends, and the next instance gets it only at its next try. The
+ * lease and the time between tries are each a minute by default, and these are the least that the host accepts
+ * (azure-webjobs-sdk: SingletonOptions). With recovery off it would try more often, but could not finish starting meanwhile.
  */
 export const TIMER_HOST = {
   ...BASE_HOST,

@@ -22,7 +22,7 @@ export interface MetricAlert extends Alert {
   readonly aggregation: "Total" | "Maximum";
 }
 
-// Seen more than once, so that the canaries of `switchyard verify`, which it takes out again, page nobody.
+// It must be seen more than once, so that the test messages that `switchyard verify` sends and removes page nobody.
 const LASTING = "| summarize sightings = count() by name\n| where sightings > 1";
 
 export const LOG_ALERTS = {
@@ -116,7 +116,7 @@ ${LASTING}`,
 | where oldestMs > retentionMs / 2
 | project timestamp, app), (${linesOf("expired", {})})`,
   },
-  // An unknown reading is null and fires none of the rules above, so this one fires before their ten minutes are up.
+  // A reading that failed is null, and the rules above resolve after ten minutes of those. This one fires before that.
   "watcher-failing": {
     severity: 1,
     title: "A Switchyard watcher keeps failing at a task or a reading",

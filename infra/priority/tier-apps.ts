@@ -27,12 +27,12 @@ export interface QueueContext {
   readonly shared: SharedResources;
   readonly topic: Topic;
   readonly outcomes: OutcomesTable | undefined;
-  /** Nothing is made before it has passed: a protected store that a refused rename left behind would block the way back. */
+  /** Nothing is made before it has passed. Otherwise a refused rename would leave a protected store, and could not be undone. */
   readonly guard: pulumi.Resource;
   readonly parent: pulumi.Resource;
 }
 
-// The watcher makes up a ticket that is lost.
+// Few are needed, since the watcher sends a new ticket for one that is lost.
 const TICKET_DELIVERIES = 10;
 
 export function declareTier(plan: TierPlan, pooled: boolean, { shared, topic, guard, parent }: QueueContext): Tier {

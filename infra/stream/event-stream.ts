@@ -145,7 +145,7 @@ function declareConsumers(plans: readonly ConsumerPlan[], stream: Stream): Consu
     declareConsumer(plan, { startsAt: starts.get(plan.origin), drainsAt }, stream);
 
   const staying = plans.filter(({ draining }) => !draining).map((plan) => declare(plan));
-  // After the others' settings: a shadow that is promoted in the same change must be writing before this one ends.
+  // A draining consumer's end is set after the others are updated, so that a shadow which replaces it is writing by then.
   const dependsOn = staying.map(({ guarded }) => guarded.app.site);
   const leaving = plans
     .filter(({ draining }) => draining)

@@ -26,7 +26,7 @@ export function needsOf(plan: Plan, location: string): Needs {
     ),
   );
   const providers = [...types].map((type) => type.slice(0, type.indexOf("/")));
-  // No resource is of this one, so nothing registers it on the way, but the apps' subnet is delegated to it.
+  // The apps' subnet is delegated to this provider. No resource belongs to it, so deploying would not register it.
   if (sites.some(({ inputs }) => inputs.virtualNetworkSubnetId)) providers.push("Microsoft.App");
   const memories = sites.map(({ inputs }) => inputs.functionAppConfig.scaleAndConcurrency.instanceMemoryMB);
   return {

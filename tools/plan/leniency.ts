@@ -75,7 +75,7 @@ export function forgiveApplies(): void {
   prototype.apply = function (this: unknown, callback: (value: unknown) => unknown, ...rest: unknown[]): unknown {
     const forgiving = (value: unknown): unknown => {
       const forgive = (error: unknown): unknown => {
-        // A check's error stands if it may be about the program's own text, such as the http:// before a host.
+        // A RunError is forgiven only for a bare placeholder. Otherwise it may be about the program's own text, such as an http://.
         if (!holdsPlaceholder(value, { whole: pulumi.RunError.isInstance(error) })) throw error;
         return placeholder(String(callback), "applied");
       };

@@ -1,7 +1,6 @@
 import { judge } from "../../policies/judge";
 import type { Violation } from "../../policies/policy";
-import { inScope } from "../../policies/scope";
-import { Stack } from "../../policies/stack";
+import { inScope, Stack } from "../../policies/stack";
 import { waiversIn } from "../../policies/waivers";
 import type { Plan } from "./plan";
 import { revealed } from "./secrets";

@@ -17,7 +17,7 @@ function coresWarning(plan: Plan): string | undefined {
   return `The apps ask for ${cores} cores at full scale, and by default Azure gives ${REGION_CORES} to all Flex apps in a subscription and region. Lower maxInstances, or have Azure raise the quota.`;
 }
 
-/** Past a half, the subscription has no room for a second such stack, which is the way to change what is fixed. */
+/** It warns at half of the limit, since changing a fixed setting takes a second such stack beside the first. */
 function rolesWarning(plan: Plan): string | undefined {
   const assignments = nodesOf<{ principalId: string }>(plan, TYPES.roleAssignment);
   if (assignments.length <= SUBSCRIPTION_ROLE_ASSIGNMENTS / 2) return undefined;

@@ -72,7 +72,7 @@ export class Calls {
     );
   }
 
-  /** Answers 409 if another run has it. Not retried, or it could lose to its own first try. */
+  /** Answers 409 if another run has it. It is not retried: if the first try got through, the second would get that 409. */
   claimNotice(key: string): Action {
     return this.#table(
       "POST",

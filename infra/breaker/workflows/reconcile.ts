@@ -50,7 +50,7 @@ export function reconcileActions(identity: pulumi.Input<string>, windowed: boole
         If_shut: after("Check_window", when(isOutsideWindow("Check_window"), { Stop_until_open: calls.site("stop") })),
       }),
       If_open: after(READ, when(is("open"), { Stop_app: calls.site("stop") })),
-      // Nothing waits for a failed stop. This branch makes the run show as failed all the same.
+      // The later steps go on after a failed stop, which would hide it. This one does not, so the run shows as failed.
       Stop_did_not_fail: after("If_open", compose(true)),
       ...((channels.mail || channels.webhook) && notices),
       If_timed: afterEvenIfFailed(

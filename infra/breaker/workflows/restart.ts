@@ -6,6 +6,7 @@ import { APP } from "./notice-text";
 const TOKEN = "coalesce(triggerOutputs()?['queries']?['t'], '')";
 const APP_HTML = `<b>@{${escaped(APP)}}</b>`;
 const READ = "Read_row";
+const NEXT_NOTICE = "You get a notice when it has recovered, or if the breaker opens again.";
 
 /** Where the link leads. Mail scanners follow links, so this has no identity and can change nothing. */
 export function pageActions(): Actions {
@@ -25,72 +26,36 @@ export function restartActions(identity: pulumi.Input<string>, windowed: boolean
   // No retries: a person is waiting, and can press again.
   const calls = new Calls(identity, { retry: false });
   const succeeded = (action: string): string => `equals(actions('${action}')?['status'], 'Succeeded')`;
+  // A new incident has a new token.
+  const isCurrent = `and(not(equals(${column(READ, "state")}, 'closed')), not(empty(${TOKEN})), equals(${column(READ, "token")}, ${TOKEN}))`;
+  // A second press would begin the trial anew, or end a skip, so it changes nothing.
+  const isUnderWay = `and(equals(${column(READ, "state")}, 'half-open'), not(equals(${column(READ, "resumedBy")}, 'timer')))`;
+  const resume = { Half_open: calls.halfOpen(READ, "person"), Start_app: after("Half_open", calls.start(windowed)) };
+  const resumeOnce = { If_under_way: when(isUnderWay, { Restarted_before: compose(true) }, resume) };
+
+  const starting = `<p>${APP_HTML} is starting${windowed ? ", or will when its window opens" : ""}. ${NEXT_NOTICE}</p>`;
+  const already = `<p>Nothing was changed: someone has restarted ${APP_HTML} already. ${NEXT_NOTICE}</p>`;
+  const stale = `<p>Nothing was changed. ${APP_HTML} has recovered since, or a newer notice has a newer link.</p>`;
+  const failed = "<p>Nothing was changed: the breaker could not be updated just now.</p>";
+  const sayWhyRefused = when(
+    succeeded("Restarted_before"),
+    { Say_already: page(409, "Already restarted", already) },
+    { Say_stale: page(410, "This link is out of date", stale) },
+  );
+  const sayWhyNot = when(
+    succeeded("Restart"),
+    { If_restarted_before: sayWhyRefused },
+    { Say_retry: page(503, "Please try again", failed) },
+  );
   return {
     Restart: {
       type: "Scope",
-      actions: {
-        [READ]: calls.readRow(),
-        // A new incident has a new token.
-        If_current: after(
-          READ,
-          when(
-            `and(not(equals(${column(READ, "state")}, 'closed')), not(empty(${TOKEN})), equals(${column(READ, "token")}, ${TOKEN}))`,
-            {
-              // Another press would begin the trial anew, or end a skip.
-              If_under_way: when(
-                `and(equals(${column(READ, "state")}, 'half-open'), not(equals(${column(READ, "resumedBy")}, 'timer')))`,
-                { Restarted_before: compose(true) },
-                { Half_open: calls.halfOpen(READ, "person"), Start_app: after("Half_open", calls.start(windowed)) },
-              ),
-            },
-          ),
-        ),
-      },
+      actions: { [READ]: calls.readRow(), If_current: after(READ, when(isCurrent, resumeOnce)) },
     },
-    // Even if the start failed: the watcher makes up for that.
+    // It says "Restarting" even if only the start failed, since the watcher then starts the app.
     If_resumed: afterEvenIfFailed(
       "Restart",
-      when(
-        succeeded("Half_open"),
-        {
-          Say_restarting: page(
-            200,
-            "Restarting",
-            `<p>${APP_HTML} is starting${windowed ? ", or will when its window opens" : ""}. You get a notice when it has recovered, or if the breaker opens again.</p>`,
-          ),
-        },
-        {
-          If_refused: when(
-            succeeded("Restart"),
-            {
-              If_restarted_before: when(
-                succeeded("Restarted_before"),
-                {
-                  Say_already: page(
-                    409,
-                    "Already restarted",
-                    `<p>Nothing was changed: someone has restarted ${APP_HTML} already. You get a notice when it has recovered, or if the breaker opens again.</p>`,
-                  ),
-                },
-                {
-                  Say_stale: page(
-                    410,
-                    "This link is out of date",
-                    `<p>Nothing was changed. ${APP_HTML} has recovered since, or a newer notice has a newer link.</p>`,
-                  ),
-                },
-              ),
-            },
-            {
-              Say_retry: page(
-                503,
-                "Please try again",
-                "<p>Nothing was changed: the breaker could not be updated just now.</p>",
-              ),
-            },
-          ),
-        },
-      ),
+      when(succeeded("Half_open"), { Say_restarting: page(200, "Restarting", starting) }, { If_refused: sayWhyNot }),
     ),
   };
 }

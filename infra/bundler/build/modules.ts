@@ -48,7 +48,7 @@ export function modulesPlugin(request: BuildRequest, choices: Choices, seen: Obs
     return `${placeholderOf(root, owner.folder)}/${pathFrom(owner.folder, file)}`;
   };
 
-  /** A hook for ES modules knows a package's main file only by the name that it is imported under. */
+  /** Where a file's copy is loaded from. A main ES module is imported by its package's name, or instrumentation would miss it. */
   const copyOf = async (plugin: PluginBuild, file: string, { name, folder }: Package): Promise<string> => {
     const options = { kind: "import-statement", resolveDir: folder, pluginData: true } as const;
     const isMain = role.kind !== "alone" && isModule(file) && (await plugin.resolve(name, options)).path === file;

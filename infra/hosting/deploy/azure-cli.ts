@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
-import type { Session } from "./requests";
+import { type Reply, request, type Session } from "./requests";
 
 // The CLI hands out a token only while it has five minutes left.
 const TOKEN_REUSE_MS = 4 * 60_000;
@@ -21,6 +21,11 @@ export async function azureCliSession(resourceId: string): Promise<Session> {
   };
   const arm = await az("cloud", "show", "--query", "endpoints.resourceManager");
   return { arm, token, now: Date.now, sleep: setTimeout, log: console.log };
+}
+
+export async function readResource(id: string, apiVersion: string): Promise<Reply> {
+  const session = await azureCliSession(id);
+  return request(session, new URL(`${id}?api-version=${apiVersion}`, session.arm));
 }
 
 export async function az(...args: string[]): Promise<string> {

@@ -18,8 +18,8 @@ export interface Site {
 }
 
 /**
- * Keeps an app running for the length of a deployment, which a stopped one refuses. That passes no item: the runtime
- * reads its breaker and its window itself. The watcher may stop such an app again meanwhile.
+ * Keeps an app running for the length of a deployment, which a stopped one refuses. No item runs because of that: the
+ * runtime reads its breaker and its window itself. The watcher may stop such an app again meanwhile.
  */
 export class RunningApp {
   /** How often it has been found stopped. */
