@@ -4,6 +4,8 @@ import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "
 import type { BuildRequest, BuildResult, CompiledHandler, Role } from "./build/contract";
 import { compileModule, HandlerError, oncePerRun, PACKAGE_ROOT } from "./compile";
 
+const MAX_START_MS = 60_000;
+
 /** A handler with its imports, but for the packages in `external`. */
 export function compileHandler(
   root: string,
@@ -31,7 +33,8 @@ function buildInThread(request: BuildRequest): BuildResult {
   const { port, answered } = oncePerRun(["thread"], startThread);
   Atomics.store(answered, 0, 0);
   port.postMessage(request);
-  Atomics.wait(answered, 0, 0);
+  // The notice of an earlier answer can come late, and wake it.
+  while (Atomics.load(answered, 0) === 0) Atomics.wait(answered, 0, 0);
   return receiveMessageOnPort(port)?.message as BuildResult;
 }
 
@@ -51,6 +54,8 @@ const THREAD = `
     answer(await loaded.exports.buildHandler(request));
   });
   port.on("close", () => loaded.exports.stop?.());
+  Atomics.store(answered, 0, 1);
+  Atomics.notify(answered, 0);
 `;
 
 function startThread(): { port: MessagePort; answered: Int32Array } {
@@ -60,6 +65,9 @@ function startThread(): { port: MessagePort; answered: Int32Array } {
   const manifest = join(PACKAGE_ROOT, "package.json");
   const workerData = { port: port2, answered, code: new TextDecoder().decode(code), manifest };
   new Worker(THREAD, { eval: true, execArgv: [], workerData, transferList: [port2] }).unref();
+  // This thread is blocked while it waits, and so would never hear that the other has died.
+  if (Atomics.wait(answered, 0, 0, MAX_START_MS) === "timed-out")
+    throw new Error("The thread that builds handlers did not start. A module in NODE_OPTIONS may fail in a thread.");
   // The thread ends with this run of the program, so that a later run does not get the files that it has cached.
   setImmediate(() => port1.close());
   return { port: port1, answered };

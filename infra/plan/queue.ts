@@ -1,7 +1,7 @@
 /** A queue's config as plain data, with every default settled. The components only declare what is here. */
 import { standardMessagesPerSecond } from "../facts/ceilings";
 import { type Route, routesOf, type TierCondition } from "../../functions/contract/routes";
-import { TOPIC } from "../../functions/contract/routing";
+import { tierAbove, TOPIC } from "../../functions/contract/routing";
 import type {
   DedicatedSettings,
   KeyBudget,
@@ -85,6 +85,15 @@ export function planQueue(key: string, queue: QueueConfig, sku: Sku): QueuePlan 
     }),
   };
   return { tiers, unrouted: routes.at(-1) as Route, pool, watched, sender };
+}
+
+/** Most jobs may be short enough all the same, so this is no error. */
+export function agingWarnings(tiers: readonly TierPlan[]): string[] {
+  return tiers.flatMap(({ name, promoteAfterMs, settings }, index) => {
+    const upper = tiers[tierAbove(tiers, index)];
+    if (promoteAfterMs === undefined || !upper || upper.settings.timeoutMs >= settings.timeoutMs) return [];
+    return `promoteAfter moves messages of ${name} to ${upper.name}, whose timeout is shorter, so a long job would time out there. Give ${upper.name} the timeout of ${name}.`;
+  });
 }
 
 function planTier(

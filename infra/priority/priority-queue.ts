@@ -14,7 +14,7 @@ import { Foundation } from "../foundation/foundation";
 import { type Access, type Connection, granteeOf, type Grants, type Principal } from "../foundation/grants";
 import { transforming, type TransformOptions } from "../foundation/transform";
 import { declareTimerApp } from "../hosting/function-app";
-import { planQueue } from "../plan/queue";
+import { agingWarnings, planQueue } from "../plan/queue";
 import { declareOutcomes, declareSchedules } from "./tables";
 import {
   declareDedicatedApp,
@@ -92,6 +92,8 @@ export class PriorityQueue extends pulumi.ComponentResource {
     const child = { parent: this };
     const { shared } = foundation ?? new Foundation(key, {}, child);
     const { watched, ...plan } = planQueue(key, config, shared.config.sku);
+
+    for (const warning of agingWarnings(plan.tiers)) void pulumi.log.warn(warning, this);
 
     const guard = shared.guard(key, "tier", plan.tiers, { discard });
     const topic = new Topic(key, shared, this, guard);

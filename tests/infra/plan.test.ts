@@ -1,5 +1,5 @@
 import { accept, readQueue } from "../../infra/config/schema";
-import { planQueue } from "../../infra/plan/queue";
+import { agingWarnings, planQueue } from "../../infra/plan/queue";
 
 const FORWARD = "https://jobs.example.com/";
 
@@ -23,4 +23,12 @@ test("a pool's tiers take its attempts and sendsTo unless they have their own, a
     { attempts: 7, sendsTo: ["b"], rate: undefined, paused: false },
     { attempts: 2, sendsTo: [], rate: undefined, paused: false },
   ]);
+});
+
+test.each([
+  [{ promoteAfter: "1m", timeout: "3m" }, [expect.stringMatching(/moves messages of low to high, whose timeout is/)]],
+  [{ promoteAfter: "1m" }, []],
+  [{ timeout: "3m" }, []],
+])("under a tier with the default timeout, the tier %j draws the warnings %j", (low, warnings) => {
+  expect(agingWarnings(tiersIn({ handler: "pool.ts" }, ["high", { name: "low", ...low }]))).toEqual(warnings);
 });

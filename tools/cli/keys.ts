@@ -1,6 +1,6 @@
 import * as operations from "../operate/keys";
 import type { GivenLimits, KeyRow } from "../operate/status-types";
-import { counted, keyNamed, keyText, since, until } from "../operate/words";
+import { counted, keyNamed, keyText, since, trialText } from "../operate/words";
 import { operatingOnParked, type OperatorOptions, printReport, reporting } from "./operating";
 import { confirm, interruptibly, lines, print, type Row, table } from "./terminal";
 
@@ -61,5 +61,5 @@ function rowOf(row: KeyRow): Row {
 function stateOf({ paused, parkedSince, heldSince, nextTrialAt }: KeyRow): string {
   if (paused) return "paused";
   if (!heldSince) return parkedSince ? "taking turns" : "not yet due";
-  return `held for ${since(heldSince)}${nextTrialAt ? `, trial in ${until(nextTrialAt)}` : ""}`;
+  return `held for ${since(heldSince)}${trialText(nextTrialAt)}`;
 }

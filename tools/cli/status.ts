@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import { explain } from "../operate/explain";
 import { statusOf } from "../operate/status";
 import type { ConsumerStatus, Status, TierStatus, WorkloadStatus } from "../operate/status-types";
-import { ago, perSecondText, stateText, until } from "../operate/words";
+import { ago, perSecondText, stateText, trialText, until } from "../operate/words";
 import { describeFiring } from "./firings";
 import { operating, type OperatorOptions } from "./operating";
 import { interrupted, lines, print, type Row, table, UNKNOWN } from "./terminal";
@@ -64,8 +64,7 @@ function stateOf({ state: given, breaker, failingSince, stalled }: WorkloadStatu
     return stalled?.length ? `${state}, stalled` : state;
   }
   if (breaker.state === "unknown") return `${state}, breaker ${UNKNOWN}`;
-  const resumes = breaker.resumeAt ? `, trial in ${until(breaker.resumeAt)}` : "";
-  return `breaker ${breaker.state}${resumes}`;
+  return `breaker ${breaker.state}${trialText(breaker.resumeAt)}`;
 }
 
 /** An error that a pool's tiers share gets one line. One that is shown with an open breaker's problem gets none. */

@@ -53,7 +53,7 @@ export async function keysOf(target: Target, name?: string): Promise<{ keys: Key
 
 export async function pause(target: Target, name: string, key: string): Promise<Report> {
   const tier = keyedTier(target, name);
-  await pauseKey(target.parking(tier), checked(key), Date.now());
+  await pauseKey(target.parking(tier), checked(key), Date.now()).catch(asInputError);
   return reportOf(
     `Paused ${keyNamed(key)} in ${tier.name}. Within seconds its messages are parked, until it is resumed. What is running finishes.`,
     asTypedWarning("key", key),

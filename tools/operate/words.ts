@@ -75,6 +75,12 @@ export function until(time: Date | string): string {
   return ms(Math.max(0, new Date(time).getTime() - Date.now()));
 }
 
+/** What follows the state of a held key or an open breaker, if it has a next trial. */
+export function trialText(time: string | undefined): string {
+  if (!time) return "";
+  return Date.parse(time) > Date.now() ? `, trial in ${until(time)}` : ", trial due";
+}
+
 export function ago(time: Date | string): string {
   return `${since(time)} ago`;
 }
