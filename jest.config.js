@@ -21,8 +21,8 @@ module.exports = {
     // These start the local stack.
     { ...shared, displayName: "local", testMatch: ["<rootDir>/tests/**/*.local.test.ts"] },
     { ...shared, displayName: "drills", testMatch: ["<rootDir>/tests/drills/*.test.ts"] },
-    // The simulator's scenarios that take minutes.
-    { ...shared, displayName: "simulator", testMatch: ["<rootDir>/tests/**/*.slow.test.ts"] },
+    // The simulator's long scenarios, and tests that plan many stacks.
+    { ...shared, displayName: "slow", testMatch: ["<rootDir>/tests/**/*.slow.test.ts"] },
     // Errors from real clients, which have a package.json of their own.
     {
       ...shared,

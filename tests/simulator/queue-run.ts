@@ -105,7 +105,8 @@ export class QueueRun extends Run {
 
   /** Why it may still be waiting at this time, if there is a reason that no time will end. */
   reasonToWait(item) {
-    const trouble = this.troublesOf(item).find((each) => isDuring(each, this.now));
+    // What a handler sends has its key, and so waits with the rest of that key's messages.
+    const trouble = this.troublesOf(item.parent ?? item).find((each) => isDuring(each, this.now));
     if (trouble) return trouble.how;
     if (this.pauses.some(({ tier, key, to }) => tier === item.tier && key === item.key && to > this.now))
       return "paused";
