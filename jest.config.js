@@ -8,7 +8,7 @@ module.exports = {
   maxWorkers: 2,
   testTimeout: 180_000,
   projects: [
-    // The quick loop. Its one run of the local stack is the demo.
+    // The quick loop.
     {
       ...shared,
       displayName: "unit",
