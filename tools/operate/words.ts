@@ -76,7 +76,7 @@ export function until(time: Date | string): string {
 }
 
 /** What follows the state of a held key or an open breaker, if it has a next trial. */
-export function trialText(time: string | undefined): string {
+export function trialText(time: string | null): string {
   if (!time) return "";
   return Date.parse(time) > Date.now() ? `, trial in ${until(time)}` : ", trial due";
 }
