@@ -1,3 +1,6 @@
+/** How many calls to a table one piece of work has under way. */
+export const CALLS_AT_ONCE = 32;
+
 /** `Array.fromAsync`, which Node 20 lacks. */
 export async function arrayOf<Item>(items: AsyncIterable<Item>): Promise<Item[]> {
   const all: Item[] = [];

@@ -12,7 +12,7 @@
  */
 import { type Cancelled, type MessageOutcome, ONLY_PARKED } from "../../contract/outcome";
 import { RESERVED } from "../../contract/routing";
-import { concurrently } from "../concurrently";
+import { CALLS_AT_ONCE, concurrently } from "../concurrently";
 import { type Delivery, sentAtOf } from "../item/delivery";
 import { type Table, within } from "../ports";
 import type { Marker } from "../send/outbox";
@@ -42,7 +42,6 @@ export const MARK_LIFETIME_MS = 400 * DAY_MS;
 // A send with a longer delay writes an empty mark, so that a later cancel is kept until the message is due.
 const LONG_DELAY_MS = 365 * DAY_MS;
 const NO_CANCEL = { at: "", superseded: true };
-const CALLS_AT_ONCE = 32;
 // A producer's caller is waiting.
 const MAX_LOOK_UP_MS = 3_000;
 

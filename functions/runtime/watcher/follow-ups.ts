@@ -8,7 +8,7 @@
  * An id with no outcome may be waiting anywhere, or may never have been sent. It is missing only after `remember` with
  * no sign of it, when no tier has a backlog from that time and it is neither delayed nor parked.
  */
-import { concurrently } from "../concurrently";
+import { CALLS_AT_ONCE, concurrently } from "../concurrently";
 import type { Delivery } from "../item/delivery";
 import { deliveryOf, dueAt, type ParkedRecord } from "../item/records";
 import type { Claim, Claimed, ClaimOptions } from "../store/claims";
@@ -41,7 +41,6 @@ interface Looked {
   readonly watched?: string | undefined;
 }
 
-const AT_ONCE = 32;
 // Of the delayed messages, and of each tier's parked ones. Each delayed one costs the broker a credit.
 const MAX_SEARCHED = 2_000;
 
@@ -85,7 +84,7 @@ export class FollowUps {
     work: (item: Item) => Promise<unknown>,
   ): Promise<void> {
     const fail = (error: unknown): void => void this.#failures.set(part, { part, error });
-    await concurrently(this.#inTime(items), AT_ONCE, (item) => work(item).catch(fail)).catch(fail);
+    await concurrently(this.#inTime(items), CALLS_AT_ONCE, (item) => work(item).catch(fail)).catch(fail);
   }
 
   async *#inTime<Item>(items: AsyncIterable<Item>): AsyncGenerator<Item> {
@@ -109,7 +108,7 @@ export class FollowUps {
     // One that waits with a time to live may end by itself, and its follow-ups must know when.
     if (!outcome || !(isEnded(outcome) || ("retryUntil" in outcome && outcome.retryUntil))) return true;
     const busy: Waiter[] = [];
-    await concurrently(this.#inTime(marks.waiters.of(id)), AT_ONCE, async (waiter) => {
+    await concurrently(this.#inTime(marks.waiters.of(id)), CALLS_AT_ONCE, async (waiter) => {
       const found = await this.#lookAtWaiter(waiter.content);
       if (found.kind === "busy") busy.push(waiter.content);
       else if (found.watched !== id) await waiter.delete();

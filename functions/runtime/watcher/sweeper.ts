@@ -5,6 +5,7 @@
  * round. A run has a time limit, and stores the last key that it has dealt with. So the next one goes on from there,
  * also in another process, and a partition that takes many runs is still finished.
  */
+import { CALLS_AT_ONCE } from "../concurrently";
 import type { Clock, Table } from "../ports";
 import { partitionNamed, PARTITIONS } from "../store/outcome-format";
 import { rows, type SweepPosition } from "../store/rows";
@@ -24,7 +25,6 @@ export interface SweptTable extends Table {
 
 // Finding expired rows takes a scan, so each row is read about this many times, however long it is kept.
 const ROUNDS_PER_LIFETIME = 4;
-const DELETES_AT_ONCE = 32;
 
 export async function sweepOutcomes(
   table: SweptTable,
@@ -79,7 +79,7 @@ async function* sweep(
     for await (const page of table.outcomes(partitionNamed(first), partitionNamed(first + span - 1), after)) {
       const expired = page.filter(({ expiresAt }) => expiresAt <= expiredBy);
       for (let isLast = page.length === 0; !isLast;) {
-        const some = expired.splice(0, DELETES_AT_ONCE);
+        const some = expired.splice(0, CALLS_AT_ONCE);
         // Not in a transaction, whose deletes the SDK sends with no ETag: an expired id may be claimed again at any moment.
         await Promise.all(some.map(({ partition, key, etag }) => table.deleteIf(partition, key, etag)));
         isLast = expired.length === 0;

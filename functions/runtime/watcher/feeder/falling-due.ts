@@ -1,4 +1,4 @@
-import { arrayOf, concurrently } from "../../concurrently";
+import { arrayOf, CALLS_AT_ONCE, concurrently } from "../../concurrently";
 import type { Clock } from "../../ports";
 import type { ParkingStore } from "../../store/parking";
 import { dueAtOf, hasExpired, lineIn, type Listed } from "../../store/parking-rows";
@@ -7,8 +7,6 @@ import type { Ended } from "./in-flight";
 
 // In each of the three ways, in one round: far more than the feeder sends, so that no key's retries wait behind another's.
 const MAX_MOVED = 250;
-
-const AT_ONCE = 32;
 
 const EARLY_FOR_EACH_SUCCESS = 4;
 
@@ -50,7 +48,7 @@ export class FallingDue {
     const all = [...due.due, ...retries.due, ...early];
     if (all.length + this.#recovered.size === 0 || !(await isRunning())) return false;
     all.push(...(await this.#ofRecovered()));
-    await concurrently(all, AT_ONCE, async (entry) => this.lines.grown(await this.store.joinLine(entry)));
+    await concurrently(all, CALLS_AT_ONCE, async (entry) => this.lines.grown(await this.store.joinLine(entry)));
     return Math.max(due.due.length, retries.due.length) >= MAX_MOVED || this.#recovered.size > 0;
   }
 
@@ -73,7 +71,7 @@ export class FallingDue {
     if (succeeded + failed > 0) this.#early = succeeded > failed ? this.#early + EARLY_FOR_EACH_SUCCESS * succeeded : 0;
     const isTrial = now - this.#retriedAt >= this.everyMs;
     if (this.#early === 0 && !isTrial) return [];
-    const max = this.#early > 0 ? MAX_MOVED : AT_ONCE;
+    const max = this.#early > 0 ? MAX_MOVED : CALLS_AT_ONCE;
     const page = await arrayOf(this.store.by("retry", { after: this.#lookedUpTo, firstPage: max, max }));
     const free = page.filter(({ item }) => dueAtOf(item) > now && !this.lines.isStopped(lineIn(item.name)));
     const rested = free.filter(({ item }) => mayGoEarly(item, now) && now - item.setAsideAt >= this.everyMs);
@@ -87,7 +85,7 @@ export class FallingDue {
 
   async #ofRecovered(): Promise<Listed[]> {
     const now = this.clock.now();
-    const lines = [...this.#recovered].slice(0, AT_ONCE);
+    const lines = [...this.#recovered].slice(0, CALLS_AT_ONCE);
     const max = Math.ceil(MAX_MOVED / Math.max(1, lines.length));
     const pages = lines.map(async ([line, after]) => {
       const page = await arrayOf(this.store.timed(line, { after, firstPage: max, max }));

@@ -1,5 +1,5 @@
 import { readTally } from "../../breaker/tally";
-import { arrayOf, concurrently } from "../../concurrently";
+import { arrayOf, CALLS_AT_ONCE, concurrently } from "../../concurrently";
 import type { Table } from "../../ports";
 import { inForce, type KeyStop } from "../../store/key-rows";
 import { KeyStops } from "../../store/key-stops";
@@ -48,8 +48,6 @@ const LOOK_BACK_MS = [2_000, 30_000, 600_000, Infinity];
 // One page in each look, which leaves most of their partition to the instances.
 const CHECKED_AT_ONCE = 200;
 
-const AT_ONCE = 32;
-
 /**
  * The watcher's part in one tier's key stops. It clears away those that have ended, and chooses the trials of the held keys.
  *
@@ -97,7 +95,7 @@ export class Holds {
     const ended = new Map<string, number>();
     for (const [line, { version = 0 }] of this.#stops.known) {
       const { key, hold } = this.stopOf(line) ?? {};
-      if (key === undefined && ended.size < 4 * AT_ONCE) ended.set(line, version);
+      if (key === undefined && ended.size < 4 * CALLS_AT_ONCE) ended.set(line, version);
       if (key === undefined || !hold || this.#held.has(line)) continue;
       const { since, nextTrialAt } = hold;
       const nextOverdueAt = since + this.tier.retryForMs;
@@ -213,7 +211,7 @@ export class Holds {
   /** `versions` are by line. A row goes first, and only if it still has nothing in force. */
   async #clearAway(versions: Map<string, number>): Promise<void> {
     const { keys } = this.tier.store;
-    await concurrently([...versions.keys()], AT_ONCE, async (line) => {
+    await concurrently([...versions.keys()], CALLS_AT_ONCE, async (line) => {
       const row = keys.stops.row(line);
       const { content, etag } = await row.snapshot();
       const isOver = !inForce(content, this.#breakerClosedAt, this.ports.clock.now());
