@@ -13,9 +13,11 @@ test.each([
   ["long jobs are not taken for quick ones because they were refused at first", 451824],
   ["nor are those of fifty keys", 403525],
   ["two former owners that each set a checkpoint back repeat nothing", 403786],
+  ["nor do two former owners of which only the first gets to write its checkpoint", 700787],
   ["what was fed as quick polls is parked again once those jobs turn out to be long", 453986],
   ["a key goes on as soon as each of twenty Retry-Afters ends", 500272],
   ["an event that was skipped does not hold its partition again after a crash", 520967],
+  ["a message that ends while its app is stopping has its outcome recorded", 720561],
   ["an id whose two copies are redriven is poisoned again, whichever fails last", 452150],
 ])("%s", async (_what, seed) => {
   const { broken } = await trial(scenarioOf(seed));

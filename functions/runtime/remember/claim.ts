@@ -9,6 +9,7 @@ import { asOf, type Identity } from "./outcome";
 const PROGRESS_EVERY_MS = 1_000;
 const MAX_SENDS = 16;
 const MAX_RECORD_KEYS = 4;
+const NOBODY = "";
 const NO_ROW = { content: undefined, etag: undefined };
 
 export interface ClaimPorts extends LeasePorts {
@@ -68,8 +69,11 @@ export class Claim {
         ...this.#outcome(state, keepMs, undefined),
         recordKeys: this.#recordKeys(owned?.content),
       });
+    // A stop releases every claim, but a message may still come to its end before the process does.
+    const isReleased = (stored: MessageOutcome | undefined): boolean =>
+      stored?.state === "running" && stored.owner === NOBODY && stored.sentAt === this.claimant.sentAt;
     await this.#row.update(
-      (stored) => (this.#isOurs(stored) ? this.#outcome(state, keepMs, stored) : undefined),
+      (stored) => (this.#isOurs(stored) || isReleased(stored) ? this.#outcome(state, keepMs, stored) : undefined),
       this.ports,
       owned,
     );
@@ -85,7 +89,7 @@ export class Claim {
   /** Lets the next delivery start at once. If this fails, the lease runs out. */
   async release(): Promise<void> {
     if (!this.#lease.isOwned) return;
-    await this.settle({ state: "running", owner: "" }, 0).catch(this.#log);
+    await this.settle({ state: "running", owner: NOBODY }, 0).catch(this.#log);
   }
 
   #outcome(state: OutcomeState, keepMs: number, before: MessageOutcome | undefined): MessageOutcome {

@@ -55,8 +55,7 @@ export const rows = {
 
   progress: (table: Table, group: string, partitionId: string): StoredRow<ProgressRow> =>
     new StoredRow(table, `progress-${group}`, partitionId, json()),
-  /** The checkpoint that a partition's former owner wrote over, when it ended the batch that goes up to `by`. */
-  overwritten: (table: Table, group: string, partitionId: string): StoredRow<{ by: number; checkpoint: number }> =>
+  overwritten: (table: Table, group: string, partitionId: string): StoredRow<Overwritten> =>
     new StoredRow(table, `progress-${group}`, `${partitionId}-overwritten`, json()),
   /** By consumer group: the checkpoints that it took over, until they have been copied. */
   inheritance: keyed("start", json<{ checkpoints: readonly Checkpoint[] }>()),
@@ -266,6 +265,14 @@ export interface ProgressRow extends PartitionStanding {
   readonly strikes: number;
   /** When an event was last waiting for a permit. */
   readonly queuedAt?: number;
+}
+
+/** The checkpoint that a partition's former owner wrote over, when it ended the batch that goes up to `by`. */
+export interface Overwritten {
+  readonly by: number;
+  readonly checkpoint: number;
+  /** The `by` of the former owners before it. */
+  readonly earlier?: readonly number[] | undefined;
 }
 
 /** Where each partition with unread events stood when the watcher last looked, and since when. */

@@ -3,6 +3,8 @@ import type { Checkpoints, Clock, Emit, Table } from "../ports";
 import { type RacePorts, reaching } from "../store/row";
 import { type ProgressRow, rows } from "../store/rows";
 
+const MAX_FORMER_OWNERS = 8;
+
 /** One partition, as one consumer group reads it. */
 export interface StreamPartition {
   readonly group: string;
@@ -44,12 +46,16 @@ export async function readDone(
 }
 
 /** A former owner is about to have its checkpoint `by` put over a newer one. */
-export function noteOverwritten(
+export async function noteOverwritten(
   table: Table,
   { group, id }: StreamPartition,
   note: { by: number; checkpoint: number },
 ): Promise<void> {
-  return rows.overwritten(reaching("state table", table), group, id).write(note);
+  const row = rows.overwritten(reaching("state table", table), group, id);
+  const before = await row.read();
+  // This one's checkpoint may never be written, and another former owner's then stays.
+  const earlier = before && [before.by, ...(before.earlier ?? [])].slice(0, MAX_FORMER_OWNERS);
+  await row.write({ ...note, earlier });
 }
 
 /** The newer checkpoint that this one was put over, if it is a former owner's. */
@@ -59,7 +65,7 @@ export async function readOverwritten(
   checkpoint: number,
 ): Promise<number | undefined> {
   const note = await rows.overwritten(reaching("state table", table), group, id).read();
-  return note?.by === checkpoint ? note.checkpoint : undefined;
+  return note?.by === checkpoint || note?.earlier?.includes(checkpoint) ? note.checkpoint : undefined;
 }
 
 /** After this the checkpoint alone says where the group goes on. */

@@ -120,9 +120,16 @@ export class QueueFacts extends Facts {
       ...peers.flatMap(
         ({ calls }) => calls.find(({ result }) => UNSERVED.includes(result) || result === "deaf")?.start ?? [],
       ),
+      ...this.unservedAfterPromotion(item).map(({ start }) => start),
       ...this.run.pauses.filter(({ tier, key }) => tier === item.tier && key === item.key).map(({ from }) => from),
     );
     return item.key !== undefined && peers.troubledAt <= by;
+  }
+
+  /** Calls in this item's tier for messages of its key that came from a lower one. They count against the key here. */
+  unservedAfterPromotion({ tier, key }) {
+    this.promoted ??= this.calls.filter((call) => call.tier !== call.item.tier && UNSERVED.includes(call.result));
+    return this.promoted.filter((call) => call.tier === tier && call.item.key === key);
   }
 
   /** The window that scenarios give a tier is shut from 2 to 4 minutes into the run. Its app takes a while to start. */

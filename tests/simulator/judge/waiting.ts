@@ -73,7 +73,7 @@ function wasOnlyRefused(item, from, to, facts) {
   peers.unserved ??= peers.flatMap(({ calls }) =>
     calls.filter(({ result }) => [...UNSERVED, "killed"].includes(result)),
   );
-  const unserved = peers.unserved.filter(({ start }) => start <= to);
+  const unserved = [...peers.unserved, ...facts.unservedAfterPromotion(item)].filter(({ start }) => start <= to);
   const isOver = ({ result, end, waitMs = 0 }) => result === "throttled" && end + waitMs <= from;
   return unserved.length < KEYS.failuresToHold && unserved.every(isOver);
 }
