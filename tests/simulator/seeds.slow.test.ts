@@ -18,6 +18,9 @@ test.each([
   ["a key goes on as soon as each of twenty Retry-Afters ends", 500272],
   ["an event that was skipped does not hold its partition again after a crash", 520967],
   ["a message that ends while its app is stopping has its outcome recorded", 720561],
+  ["slots are kept full although slow start has made the jobs look long", 701464],
+  ["replaced messages do not use up a pool's rate", 701353],
+  ["a redrive whose mark is written with no answer leaves its id poisoned", 701259],
   ["an id whose two copies are redriven is poisoned again, whichever fails last", 452150],
 ])("%s", async (_what, seed) => {
   const { broken } = await trial(scenarioOf(seed));

@@ -38,7 +38,8 @@ export class Permit {
   onSkip: ((error: Error) => void) | undefined;
   #state: PermitState = "running";
   #slot: Slot | undefined;
-  #startBy: number | undefined;
+  /** The start that a pool has taken for its pull, until its message redeems that. */
+  #start: { readonly limit: RateLimit; readonly lapsesAt: number } | undefined;
 
   constructor(
     readonly grant: Grant,
@@ -56,13 +57,14 @@ export class Permit {
 
   /** Takes a start from the rate of the message that it has pulled. If none is left, that message waits for the next. */
   charge(limit: RateLimit | undefined): void {
-    if (limit?.spare) this.#startBy = limit.take();
+    if (limit?.spare) this.#start = { limit, lapsesAt: limit.take() };
   }
 
   /** Passes its slot and its start to the attempt that it was taken for. Only the first call gets anything. */
   redeem(): { readonly slot: Slot | undefined; readonly startBy: number | undefined } {
-    const passed = { slot: this.#slot, startBy: this.#slot && this.#startBy };
+    const passed = { slot: this.#slot, startBy: this.#slot && this.#start?.lapsesAt };
     this.#slot = undefined;
+    this.#start = undefined;
     this.release();
     return passed;
   }
@@ -95,6 +97,8 @@ export class Permit {
     if (this.#state === "released") return;
     this.#become("released");
     this.grant.onRelease?.();
+    // Its message was a repeat or was cancelled, and so has not used the rate.
+    this.#start?.limit.giveBack(this.#start.lapsesAt);
     this.vacate();
   }
 

@@ -68,8 +68,9 @@ export async function redriving<Result>(
   const stop = await marks?.stopOf(message);
   if (stop) throw new KeptError(stop.by === "cancel" ? "it was cancelled" : "a later message has replaced it");
   const resent = { id: message.id, sentAt: sentAtOf(message) };
-  await marks?.noteResent([resent], "redrive");
   try {
+    // The mark may be written although this fails.
+    await marks?.noteResent([resent], "redrive");
     return await send();
   } catch (error) {
     // The send's error is the one to report. A later redrive puts the mark right in any case.

@@ -26,6 +26,7 @@ export const KEYS = {
   failuresToHold: 5,
   recent: 200,
   forgottenMs: 90 * SECOND,
+  mostRefused: 1_000,
 };
 /** docs/reliability.md: guarantee 10. */
 export const KEY_COST = { factor: 4 / 3, extraMs: 20 * SECOND };

@@ -1,6 +1,6 @@
 /** What must never happen to a message: the promises Kept, Obeyed and True. */
 import { FAILED, groupBy, most, overRate, seconds, succeeded } from "./facts";
-import { CANCEL_MS, HOUR, MINUTE, perSecondOf, REACHES_ALL_MS, SECOND } from "./manual";
+import { CANCEL_MS, HOUR, KEYS, MINUTE, perSecondOf, REACHES_ALL_MS, SECOND } from "./manual";
 
 export function judgeSafety(facts, verdict) {
   for (const item of facts.items) {
@@ -138,11 +138,19 @@ function judgeKeyStops(facts, verdict) {
       return { what: "Retry-After", tier, key, from: end, to };
     });
   const pauses = facts.run.pauses.map((pause) => ({ what: "pause", ...pause }));
+  // docs/limits.md: beyond so many keys with a Retry-After, only the refused message itself waits.
+  const hadRoom = (tier, time) =>
+    new Set(refusals.filter((each) => each.tier === tier && each.from <= time && each.to > time).map(({ key }) => key))
+      .size < KEYS.mostRefused;
   for (const [name, stops] of groupBy([...refusals, ...pauses], ({ tier, key }) => `${tier} ${key}`)) {
     const calls = (facts.byKey.get(name) ?? []).flatMap((item) => item.calls);
     for (const { what, key, tier, from, to } of stops.slice(0, 30)) {
       const since = from + REACHES_ALL_MS;
-      const isBound = (call) => call.start > since && call.start < to && !facts.wasCutOff(from, call.start);
+      const isBound = (call) =>
+        call.start > since &&
+        call.start < to &&
+        !facts.wasCutOff(from, call.start) &&
+        (what === "pause" || hadRoom(tier, from));
       const early = calls.find((call) => isBound(call) && call.tier === tier);
       const promoted = calls.find(
         (call) => isBound(call) && call.tier !== tier && call.item.sentAt > from - 10 * SECOND,

@@ -55,7 +55,9 @@ export function choose<Line extends Contender>(
   const windowMs = slots * WORK_AHEAD_MS;
   // So that two can always be waiting, however long they are.
   const workOf = (lengthMs: number): number => Math.min(lengthMs, windowMs / 2);
-  const atLeast = Math.max(idle, canGrow ? slots : 0) - queuedMs.length;
+  // Idle slots suggest that the jobs are shorter than expected, so a few more go for the slots that will be free next.
+  const forIdle = idle + Math.min(idle, Math.floor(SHARE_OF_TIER * slots));
+  const atLeast = Math.max(forIdle, canGrow ? slots : 0) - queuedMs.length;
   let roomMs = queuedMs.reduce((left, lengthMs) => left - workOf(lengthMs), windowMs);
   let { shareMs } = allowed;
   const ranked = contenders
