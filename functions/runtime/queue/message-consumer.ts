@@ -88,9 +88,11 @@ export class MessageConsumer {
   }
 }
 
-function fedStateOf({ runs, refusal }: Job, outcome: Outcome | undefined): Exclude<FedState, "running"> {
+function fedStateOf({ runs, refusal, delivery }: Job, outcome: Outcome | undefined): Exclude<FedState, "running"> {
   if (runs === 0) return refusal === AT_LIMIT ? "at-limit" : "passed";
   if (outcome?.kind === "done") return "succeeded";
   if (outcome?.kind === "park" && outcome.postponed) return "postponed";
+  // A message that is hopeless by itself says nothing of its key's server, so the next trial need not wait.
+  if (outcome?.kind === "poison" && outcome.reason === "permanent" && delivery.turn?.kind === "trial") return "passed";
   return outcome === undefined || outcome.kind === "cancelled" ? "passed" : "failed";
 }

@@ -49,7 +49,7 @@ export interface ParkingLimitRow extends LimitRow {
   readonly feedsPerSecond: number;
 }
 
-/** What has become of a message that the feeder sent. One that is `passed` or `at-limit` has not run. */
+/** What has become of a message that the feeder sent. One that is `at-limit` has not run, and one that is `passed` has shown nothing. */
 export type FedState = "running" | "succeeded" | "failed" | "postponed" | "passed" | "at-limit";
 
 /** What one instance tells the feeder. */

@@ -1,7 +1,7 @@
 import type { MessagePosition } from "../shapes/poison";
 import { isRunnable } from "../../contract/run-window";
 import type { WatchedTier } from "../../contract/settings";
-import { closedAtOf, readBreaker, statusOf } from "../breaker/state";
+import { type BreakerState, closedAtOf, readBreaker, statusOf } from "../breaker/state";
 import { isTooLarge } from "../errors/describe";
 import { arrayOf } from "../concurrently";
 import type { Delivery } from "../item/delivery";
@@ -53,20 +53,16 @@ export async function promote(
   const late = await overdueInLines(lower.parking, upper.promotedAtOnce - due, overdue, random);
   if (due + late.length === 0) return;
   // Messages that wait for a breaker are not starving, and would only take their outage with them.
-  const breaker = await readBreaker(lower.table);
-  if (statusOf(breaker) !== "closed" || statusOf(await readBreaker(upper.table)) !== "closed") return;
+  const breakers = await Promise.all([readBreaker(lower.table), readBreaker(upper.table)]);
+  if (breakers.some((breaker) => statusOf(breaker) !== "closed")) return;
   const head = await peekFirst(upper.source.peek.bind(upper.source));
   const last = await rows.aging(lower.table, lower.tier).read();
   if (head && last && head.arrivedAt.getTime() <= Date.parse(last.promotedAt)) return;
 
-  await lower.parking.old.copyStops();
-  const stops = new KeyStops(lower.parking.keys);
-  await stops.readDirectory();
-  // The tier above knows nothing of this one's stops. A key that has one is not starving, and must not get round it.
-  const isStopped = async (line: string): Promise<boolean> => {
-    await stops.read(line);
-    return inForce(stops.of(line), closedAtOf(breaker), clock.now()) !== undefined;
-  };
+  const stoppedHere = await stopsOf(lower, breakers[0], clock);
+  const stoppedAbove = await stopsOf(upper, breakers[1], clock);
+  // A key that is stopped here is not starving, and must not get round that. One that is stopped above would only wait there.
+  const isStopped = async (line: string): Promise<boolean> => (await stoppedHere(line)) || stoppedAbove(line);
   const parked = [];
   for (const entry of late)
     if (parked.length < upper.promotedAtOnce - due && !(await isStopped(lineIn(entry.item.name)))) parked.push(entry);
@@ -156,6 +152,21 @@ export async function promote(
   }
   const failure = moves.find((each) => each.status === "rejected");
   if (failure) throw failure.reason;
+}
+
+/** Resolves to what tells whether a line's key is paused, is held or has a Retry-After in this tier. */
+async function stopsOf(
+  { parking }: AgingTier,
+  breaker: BreakerState,
+  clock: Clock,
+): Promise<(line: string) => Promise<boolean>> {
+  await parking.old.copyStops();
+  const stops = new KeyStops(parking.keys);
+  await stops.readDirectory();
+  return async (line) => {
+    await stops.read(line);
+    return inForce(stops.of(line), closedAtOf(breaker), clock.now()) !== undefined;
+  };
 }
 
 /** From each of some lines in turn. It begins at an arbitrary one, so that those of stopped keys cannot hide the rest. */

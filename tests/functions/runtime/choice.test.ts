@@ -37,8 +37,9 @@ describe("choose", () => {
     ["no more than the budget", 100, { budget: 7 }, 7],
     ["nothing with no budget", 100, { budget: 0, idle: 4 }, 0],
     ["two, however long they are", 60_000, {}, 2],
-    ["one for each free slot", 60_000, { idle: 4 }, 4],
-    ["but not for one that a queued message will fill", 60_000, { idle: 4, queuedMs: [60_000] }, 3],
+    ["one for each free slot, and a quarter of its slots more", 60_000, { idle: 4 }, 5],
+    ["but at most as many more as are free", 60_000, { slots: 16, idle: 3 }, 6],
+    ["and none for a slot that a queued message will fill", 60_000, { idle: 4, queuedMs: [60_000] }, 4],
     ["as many as it has slots while its app can grow", 60_000, { slots: 16, canGrow: true }, 16],
   ])("a tier is sent %s", (_name, lengthMs, load, count) => {
     expect(chosen([line("a", lengthMs)], load).picks).toHaveLength(count);

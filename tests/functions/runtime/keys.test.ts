@@ -83,15 +83,19 @@ describe("with a key that waits for its turn, one that is held and one that is p
     expect(waiting).toMatchObject({ waiting: 2, parked: 2, oldestMs: 60_000, heldKeys: 1 });
   });
 
-  test("only the first is promoted", async () => {
+  test.each([
+    ["only the first is promoted", () => {}, ["waits high", "waits high"]],
+    ["nor is that, if it is paused in the tier above", () => pauseKey(app, "waits", "high"), []],
+  ])("%s", async (_name, prepare, moved) => {
+    await prepare();
     const [upper, lower] = ["high", "low"].map((tier) => ({
       ...{ tier, promotedAtOnce: 10, promoteAfterMs: 60_000, table: app.table },
       ...{ parking: app.storesOf(tier).parking, source: app.subscriptionOf(tier).seenBy(app.process) },
     }));
     const resend = jest.fn();
     await Promise.all([promote(lower, upper, { ...app.cloud, emit() {}, resend }), app.advance(1_000)]);
-    expect(resend.mock.calls.map(([{ key }, tier]) => `${key} ${tier}`)).toEqual(["waits high", "waits high"]);
-    expect(await store.count()).toEqual({ parked: 2, retrying: 0 });
+    expect(resend.mock.calls.map(([{ key }, tier]) => `${key} ${tier}`)).toEqual(moved);
+    expect(await store.count()).toEqual({ parked: 4 - moved.length, retrying: 0 });
   });
 
   test("only the first is sent back, and the others keep no watcher awake", async () => {

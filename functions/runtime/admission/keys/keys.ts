@@ -91,7 +91,12 @@ export class Keys {
     const isRefusal = failure.kind === "throttled" && this.stop.heldSince(delivery) === undefined;
     const pauseMs = isRefusal ? this.#refusals.refused(delivery, attempt.beganAt, failure.retryAfterMs) : 0;
     if (pauseMs > 0) this.admission.rates.pause(this.#tier, pauseMs);
-    if (key === undefined || !isUnserved(failure)) return;
+    if (key === undefined) return;
+    if (!isUnserved(failure)) {
+      // The trial has met no outage. If the key stayed held, its bad messages would use up the trials of its good ones.
+      if (failure.kind === "failure" && delivery.turn?.kind === "trial") this.stop.served(key, attempt.beganAt);
+      return;
+    }
     const retryAfterMs = "retryAfterMs" in failure ? failure.retryAfterMs : undefined;
     this.stop.unserved(key, { ...attempt, id, retryAfterMs });
     this.#tried.failed(key, attempt.error);

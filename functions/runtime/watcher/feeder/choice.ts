@@ -44,7 +44,7 @@ const RATE_SLACK = 1.01;
 
 /**
  * Each next message comes from the line that would then have had the least of the slots' time. It stops at `budget`, or
- * when the broker has a second's work. But free slots get a message each, and while the app can grow its scaler is shown
+ * when the broker has a second's work. But free slots get a message each and a few more, and while the app can grow its scaler is shown
  * as many waiting as it has slots. `shareMs` is the work that the lines are owed even if nothing of theirs is taken.
  */
 export function choose<Line extends Contender>(

@@ -167,11 +167,13 @@ export class Holds {
     return undefined;
   }
 
-  async #newestOf({ line }: Held): Promise<Listed | undefined> {
+  /** A table lists only forwards. An old hold has few trials, so each can afford to read further. */
+  async #newestOf({ line, since }: Held): Promise<Listed | undefined> {
     const now = this.ports.clock.now();
+    const max = Math.min(CHECKED_AT_ONCE, 5 * PAGE + Math.floor((now - since) / 1_000));
     for (const backMs of LOOK_BACK_MS) {
       const after = `${line}-${Math.max(0, now - backMs)}`;
-      const entries = await arrayOf(this.tier.store.inLine(line, { after, firstPage: PAGE, max: 5 * PAGE }));
+      const entries = await arrayOf(this.tier.store.inLine(line, { after, firstPage: PAGE, max }));
       const newest = entries.findLast((entry) => entry.item.state === "parked" && this.#mayGo(entry));
       if (newest) return newest;
     }

@@ -106,7 +106,9 @@ export class Turns {
     const needsLimits = (line: Line): boolean =>
       this.#hasLimits(line) && (line.limits?.readAt ?? -Infinity) <= readBefore;
     const unread = open.filter((line) => lines.isShort(line) || needsLimits(line));
-    const reading = unread.sort((a, b) => a.usedMs - b.usedMs).slice(0, budget + 1);
+    // Those that cannot send without a reading come first. The rest take turns, or the same few would be read each time.
+    const readAtOf = (line: Line): number => (lines.isShort(line) ? 0 : (line.limits?.readAt ?? 0));
+    const reading = unread.sort((a, b) => readAtOf(a) - readAtOf(b) || a.usedMs - b.usedMs).slice(0, budget + 1);
     await Promise.all([
       ...reading.filter((line) => lines.isShort(line)).map((line) => lines.refill(line)),
       ...reading.filter(needsLimits).map((line) => this.#readLimits(line)),
