@@ -21,6 +21,8 @@ test.each([
   ["slots are kept full although slow start has made the jobs look long", 701464],
   ["replaced messages do not use up a pool's rate", 701353],
   ["a redrive whose mark is written with no answer leaves its id poisoned", 701259],
+  ["a Retry-After outlives an instance that is scaled in just after it", 905363],
+  ["three refusals among many polls do not pause a tier's rate", 905284],
   ["an id whose two copies are redriven is poisoned again, whichever fails last", 452150],
 ])("%s", async (_what, seed) => {
   const { broken } = await trial(scenarioOf(seed));

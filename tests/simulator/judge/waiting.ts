@@ -100,8 +100,12 @@ function wasRatePaused({ calls }, tier, from, to) {
   const ended = calls.filter((call) => call.tier === tier && call.end <= to).sort((a, b) => a.end - b.end);
   const isRefusal = (call) => call?.result === "throttled";
   const isInForce = (call) => isRefusal(call) && call.end + call.waitMs >= from;
-  const isThirdInARow = (index) => isRefusal(ended[index - 1]) && isRefusal(ended[index - 2]);
-  return ended.filter(isInForce).length >= 3 || ended.some((call, index) => isInForce(call) && isThirdInARow(index));
+  // Only an answer that is served ends a row, and each instance sees only its own.
+  const answers = ended.filter((call) => isRefusal(call) || succeeded(call) || call.result === "later");
+  const hasThreeInARow = (own) =>
+    own.some((call, index) => isInForce(call) && isRefusal(own[index - 1]) && isRefusal(own[index - 2]));
+  const rows = [answers, ...groupBy(answers, ({ process }) => process).values()];
+  return ended.filter(isInForce).length >= 3 || rows.some(hasThreeInARow);
 }
 
 /** Messages that are cancelled, replaced or expired use up the watcher's budget unseen. */

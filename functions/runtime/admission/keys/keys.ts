@@ -80,8 +80,9 @@ export class Keys {
     this.#tried.succeeded(key);
   }
 
-  /** Its handler has thrown `RetryLater`, which a server that is down would hardly have it do. */
+  /** Its handler has thrown `RetryLater`, which a server that is down or refuses all would hardly have it do. */
   postponed({ key }: Delivery, beganAt: number): void {
+    this.#refusals.succeeded();
     if (key !== undefined) this.stop.served(key, beganAt);
   }
 

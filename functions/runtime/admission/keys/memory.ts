@@ -4,6 +4,7 @@ import type { LimiterPorts } from "../limiter/limiter";
 
 export interface KeyPorts extends LimiterPorts {
   readonly parking: Pick<ParkingStore, "keys" | "old">;
+  readonly shutdown: { waitFor(write: Promise<unknown>): void };
 }
 
 /** What this instance has seen of one key. */

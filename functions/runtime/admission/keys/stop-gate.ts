@@ -162,11 +162,12 @@ export class StopGate implements Gate {
 
   #change(key: string, change: Change): void {
     this.#unwritten.set(key, [...(this.#unwritten.get(key) ?? []), change]);
-    void this.#write();
+    if (this.#isWriting) return;
+    // An instance that is scaled in just after a refusal must not take the Retry-After with it.
+    this.ports.shutdown.waitFor(settlesWithin(this.#write(), this.timing.grace, this.ports.clock));
   }
 
   async #write(): Promise<void> {
-    if (this.#isWriting) return;
     const { clock, emit, parking } = this.ports;
     this.#isWriting = true;
     while (this.#unwritten.size > 0) {
