@@ -65,6 +65,15 @@ export function asPoisoned(record: ItemRecord): PoisonRecord {
   return { version: 2, ...item, reason: "attempts", attempts: attemptsOf(record), rerun, edit };
 }
 
+/** Poisoned for its time to live. The error that it was waiting with stays as the cause. */
+export function asExpired(record: ItemRecord): PoisonRecord {
+  const { causes = [], ...last } = record.error;
+  const name = "TTLExpiredException";
+  const message = "Its time to live ran out while it waited.";
+  const error = { name, message, causes: [last, ...causes] };
+  return { ...asPoisoned(record), reason: "permanent", error, summary: `${name}: ${message}` };
+}
+
 /** With another body, whose original is kept under `edit`. */
 export function asEdited<Kind extends ItemRecord>(record: Kind, body: string, edit: string): Kind {
   if (!isParked(record)) return { ...record, body, edit };

@@ -4,7 +4,7 @@ import { type BreakerNoteStore, isPending } from "../breaker/notes";
 import { type BreakerState, readBreaker, statusOf } from "../breaker/state";
 import { isTooLarge, summarise } from "../errors/describe";
 import type { Delivery, Turn } from "../item/delivery";
-import { asPoisoned, deliveryOf } from "../item/records";
+import { asExpired, deliveryOf } from "../item/records";
 import type { Clock, PoisonSink, Table } from "../ports";
 import { referenceTo } from "../queue/message";
 import { type MessagePosition, PARKED } from "../shapes/poison";
@@ -96,7 +96,7 @@ export async function returnMessage(claim: Claim, { clock, resend, poison }: Ret
       return;
     }
     // The broker cannot make a dead letter of it.
-    await poison.put(asPoisoned(record));
+    await poison.put(asExpired(record));
   }
   await claim.remove();
 }

@@ -64,6 +64,8 @@ test("a process that dies under it leaves it to the same reference", async () =>
 test("one that has expired is poisoned, since it cannot become a dead letter", async () => {
   const { app, sent } = await queued({ expiresAt: new Date(1) });
   expect(sent).toEqual([]);
-  expect(app.poisoned).toMatchObject([{ body: BODY.toString("base64") }]);
+  expect(app.poisoned).toMatchObject([
+    { body: BODY.toString("base64"), reason: "permanent", error: { name: "TTLExpiredException" } },
+  ]);
   expect(await waitingIn(app)).toEqual([]);
 });
