@@ -20,7 +20,10 @@ export function judgeFalseAlarms(facts, verdict) {
     () => `${loss.count} events of partition ${loss.partitionId} are said to have expired`,
   );
   const from = run.endedAt - 2 * STALLED_FOR_MS - NOTICE_MS;
-  const isAnyWaiting = [...run.places.values()].flat().some(({ place }) => place === "parked");
+  // An event that asked to wait holds its partition, and is in no store.
+  const isAnyWaiting =
+    [...run.places.values()].flat().some(({ place }) => place === "parked") ||
+    calls.some(({ result, end, waitMs }) => result === "later" && end + waitMs >= from);
   const isOver =
     !isAnyWaiting &&
     // A message is stalled until the try that succeeds, and not only until its last failure.
