@@ -24,6 +24,7 @@ test.each([
   ["a Retry-After outlives an instance that is scaled in just after it", 905363],
   ["three refusals among many polls do not pause a tier's rate", 905284],
   ["a large message that expires while it is parked is not said to have used its attempts", 901595],
+  ["a ticket whose message another has bought finds that one's message", 902140],
   ["an id whose two copies are redriven is poisoned again, whichever fails last", 452150],
 ])("%s", async (_what, seed) => {
   const { broken } = await trial(scenarioOf(seed));
