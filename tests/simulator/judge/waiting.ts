@@ -83,6 +83,16 @@ function hadSuspect(facts, app, from, to) {
   facts.suspects ??= facts.items.filter(({ calls }) =>
     calls.some(({ result }) => result === "killed" || result === "deadly"),
   );
+  // One that was waiting for its store when its process died looks the same to the next process.
+  facts.uncalledSuspects ??= facts.items.filter(({ dueAt, calls: [first] }) => {
+    if (!first || !facts.hadFault(dueAt, first.start, ["killInstance"], 0)) return false;
+    if (!facts.wasCutOff(dueAt, first.start)) return false;
+    const isBeside = (call) => call.process === first.process && call.start < first.end && call.end > first.start;
+    return facts.calls.every((call) => call === first || !isBeside(call));
+  });
+  const isAloneThen = ({ tier, calls: [first] }) =>
+    facts.tierOf(tier).app === app && first.start <= to && first.end >= from;
+  if (facts.uncalledSuspects.some(isAloneThen)) return true;
   return facts.suspects.some(({ tier, calls }) => {
     const last = calls.findLastIndex(({ result }) => result === "killed" || result === "deadly");
     // One that runs again after a success has lost another process, just after its call.
