@@ -111,9 +111,10 @@ export class Pool {
       if (ahead) this.#ahead.delete(ahead);
       let pulled = await (ahead ?? this.#dispatcher.next(false, invocation.lastPull));
       if (!pulled && clock.now() - ticket.enqueuedAt.getTime() < YOUNG_MS) await sleep(clock, CATCH_UP_MS);
+      const lookedAt = clock.now();
       pulled ??= await this.#dispatcher.next(true, invocation.lastPull);
-      // That look is slow. A newer message's ticket may have bought ours, and left its own in a tier that we had passed.
-      pulled ??= await this.#dispatcher.next(false, invocation.lastPull);
+      // During a slow look, a newer message's ticket may have bought ours, and left its own in a tier that we had passed.
+      if (clock.now() - lookedAt >= CATCH_UP_MS) pulled ??= await this.#dispatcher.next(false, invocation.lastPull);
       if (!pulled && clock.now() >= invocation.lastPull)
         throw new HandedBack("this invocation is out of time; the ticket comes again");
       if (!pulled) return;
