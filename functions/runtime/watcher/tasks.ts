@@ -141,6 +141,7 @@ function measureTasks(tiers: readonly AgingTier[], { app }: WatcherSettings, por
 
 function parkingTasks(queue: WatchedQueue, settings: WatcherSettings, ports: QueuePorts): Task[] {
   const { tiers, keyBudget } = queue;
+  const marks = marksOf(queue, ports);
   const { clock } = ports;
   const everyMs = 1000 * settings.everySeconds;
   const tickMs = 1000 * settings.timerSeconds;
@@ -152,7 +153,7 @@ function parkingTasks(queue: WatchedQueue, settings: WatcherSettings, ports: Que
     store: ports.parkingOf(tier.tier),
     source: ports.sourceOf(tier),
     sendBack: ports.sendBackTo(tier.tier),
-    marks: marksOf(queue, ports),
+    marks,
   }));
   const budget = new Budget(keyBudget, tiers.length, clock);
   const ofTiers = fed.flatMap((tier): Task[] => {
